@@ -1,0 +1,258 @@
+//! One attempt to pay, and how observations of it merge.
+//!
+//! [`Facts::merge`] is idempotent, commutative and associative, so the order in which events
+//! arrive, and how often, cannot change what is known.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{OrderId, PaymentId, PaymentKey, SourceName};
+use super::is_default;
+use super::metadata::Metadata;
+use super::money::{Amount, Money};
+use super::time::{DAY, MINUTE, Time};
+
+/// How long a payment that may still succeed is followed after the last news of it.
+pub const FOLLOW_FOR: Duration = DAY.saturating_mul(30);
+
+/// Declared in rank order: at the same sequence, a later state beats an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Pending,
+    Confirmed,
+    Failed,
+    Reverted,
+    Expired,
+    Canceled,
+    Final,
+}
+
+impl State {
+    /// Whether money is on its way.
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Pending | Self::Confirmed)
+    }
+
+    /// Whether it may yet become final. A reverted transfer can be mined again.
+    pub fn is_open(self) -> bool {
+        self.is_under_way() || self == Self::Reverted
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// When something happened. A time that the provider states beats one that we estimate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    Exact(Time),
+    Estimate(Time),
+}
+
+impl Moment {
+    pub fn time(self) -> Time {
+        let (Self::Exact(time) | Self::Estimate(time)) = self;
+        time
+    }
+
+    fn best(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        a.into_iter().chain(b).min()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Refund,
+    Dispute,
+}
+
+/// A refund or dispute. The derived order is the merge order, so `stage` stays first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Deduction {
+    /// Grows as the provider moves it along.
+    pub stage: u32,
+    pub cause: Cause,
+    /// What it takes away at this stage: zero once a refund has failed or a dispute is won.
+    pub amount: Amount,
+}
+
+/// What is known about a payment's money.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub state: State,
+    /// Orders the states before finality where rank cannot, such as confirmed after reverted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sequence: u64,
+    /// What was received once final; until then, what is expected.
+    pub money: Money,
+    /// When the payer made the payment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paid_at: Option<Moment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub final_at: Option<Moment>,
+    /// By the provider's id for each.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub deductions: BTreeMap<String, Deduction>,
+    /// The provider's other ids for this money.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub refs: BTreeMap<String, String>,
+}
+
+impl Facts {
+    pub fn new(state: State, money: Money) -> Self {
+        let (deductions, refs) = Default::default();
+        Self { state, sequence: 0, money, paid_at: None, final_at: None, deductions, refs }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if other.standing() > self.standing() {
+            (self.state, self.sequence) = (other.state, other.sequence);
+            self.money = other.money.clone();
+        }
+        self.paid_at = Moment::best(self.paid_at, other.paid_at);
+        self.final_at = Moment::best(self.final_at, other.final_at);
+        keep_greatest(&mut self.deductions, &other.deductions);
+        keep_greatest(&mut self.refs, &other.refs);
+    }
+
+    /// A total order on the parts that move together, with finality first so that it only sets.
+    fn standing(&self) -> impl Ord + use<'_> {
+        let Money { amount, currency } = &self.money;
+        let is_final = self.state == State::Final;
+        let sequence = if is_final { 0 } else { self.sequence };
+        let money = (currency.is_certain(), currency, amount, amount.scale());
+        (is_final, sequence, self.state, money, Reverse(self.sequence))
+    }
+
+    pub fn deducted(&self, cause: Cause) -> Amount {
+        self.deductions.values().filter(|d| d.cause == cause).map(|d| d.amount).sum()
+    }
+
+    pub fn final_before(&self, start: Time) -> bool {
+        self.state == State::Final && self.final_at.is_some_and(|at| at.time() < start)
+    }
+}
+
+fn keep_greatest<V: Clone + Ord>(ours: &mut BTreeMap<String, V>, theirs: &BTreeMap<String, V>) {
+    for (key, value) in theirs {
+        if ours.get(key).is_none_or(|known| known < value) {
+            ours.insert(key.clone(), value.clone());
+        }
+    }
+}
+
+/// Who paired this price with this order id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Chooser {
+    /// The shop's server, so the price can be trusted.
+    Shop,
+    /// The payer, who could name a dear order on a cheap payment.
+    Payer,
+}
+
+/// What a provider's object says about the order that a payment is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    /// `None` when the object holds no usable reference.
+    pub order: Option<OrderId>,
+    pub chooser: Chooser,
+    /// Whether this object outranks the payment's others, as a Checkout Session does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decisive: bool,
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
+}
+
+/// One look at a payment, from a webhook or the provider's API.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub id: PaymentId,
+    pub facts: Facts,
+    pub claim: Claim,
+}
+
+/// Everything that has been observed of one payment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Payment {
+    pub key: PaymentKey,
+    pub source: SourceName,
+    /// Grows with every change, so that an order can tell a newer copy from an older one.
+    pub revision: u64,
+    pub changed_at: Time,
+    pub facts: Facts,
+    pub claim: Claim,
+    /// An order that it was taken from, which must stop listing it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_order: Option<OrderId>,
+    /// Set while it is known only as money from before the start, which touches no order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dormant: bool,
+}
+
+impl Payment {
+    pub fn new(key: PaymentKey, source: SourceName, seen: Observation, now: Time) -> Self {
+        let Observation { facts, claim, .. } = seen;
+        let (former_order, dormant) = (None, false);
+        Self { key, source, revision: 1, changed_at: now, facts, claim, former_order, dormant }
+    }
+
+    /// Takes in an observation, and says whether it was news.
+    pub fn observe(&mut self, seen: &Observation, now: Time) -> bool {
+        let before = self.clone();
+        if self.yields_to(&seen.claim) {
+            let former = std::mem::replace(&mut self.claim, seen.claim.clone()).order;
+            if former.is_some() && former != self.claim.order {
+                self.former_order = former;
+            }
+        }
+        self.facts.merge(&seen.facts);
+        let news = *self != before;
+        if news {
+            self.touch(now);
+        }
+        news
+    }
+
+    pub fn touch(&mut self, now: Time) {
+        self.revision += 1;
+        self.changed_at = now;
+    }
+
+    /// The first claim wins. A decisive one replaces another only while the money cannot have
+    /// counted for a different order.
+    fn yields_to(&self, claim: &Claim) -> bool {
+        let same_order = claim.order == self.claim.order;
+        match (self.claim.decisive, claim.decisive) {
+            (true, false) => false,
+            (false, true) if same_order || self.facts.state != State::Final => true,
+            _ => self.claim.order.is_none() && claim.order.is_some(),
+        }
+    }
+
+    /// Final money, not all given back, that names no order.
+    pub fn is_unmatched(&self) -> bool {
+        let facts = &self.facts;
+        let taken = facts.deducted(Cause::Refund) + facts.deducted(Cause::Dispute);
+        let kept = taken.is_zero() || taken < facts.money.amount;
+        self.claim.order.is_none() && facts.state == State::Final && kept && !self.dormant
+    }
+
+    /// How long to wait before asking the provider again, or `None` to stop. An unmatched payment
+    /// is followed too, because its reference may still be added.
+    pub fn follow_after(&self, now: Time) -> Option<Duration> {
+        let quiet = now.since(self.changed_at);
+        let followed = (self.facts.state.is_open() && !self.dormant) || self.is_unmatched();
+        (followed && quiet < FOLLOW_FOR).then(|| quiet.clamp(5 * MINUTE, DAY))
+    }
+}
