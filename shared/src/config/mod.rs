@@ -1,0 +1,101 @@
+//! The configuration file, checked in full before anything runs.
+
+mod source;
+mod target;
+#[cfg(test)]
+mod tests;
+mod url;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+pub use source::Source;
+pub use target::{Destination, Target};
+
+use crate::rules::ids::{Mode, SourceName};
+use crate::secret::SecretRef;
+use crate::settings::{ConfigError, Section, read_toml};
+
+pub struct Config {
+    pub mode: Mode,
+    pub sources: BTreeMap<SourceName, Source>,
+    pub fulfill: Target,
+    pub notify: Option<Target>,
+    /// Empty when the orders API is closed.
+    pub api_tokens: Vec<SecretRef>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("cannot read {} as UTF-8 text", .0.display())]
+    Unreadable(PathBuf, #[source] std::io::Error),
+    #[error("{}", .0.display())]
+    Invalid(PathBuf, #[source] ConfigError),
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
+        let text =
+            std::fs::read_to_string(path).map_err(|e| LoadError::Unreadable(path.into(), e))?;
+        text.parse().map_err(|error| LoadError::Invalid(path.into(), error))
+    }
+
+    pub fn source(&self, name: &str) -> Option<&Source> {
+        self.sources.values().find(|source| source.name.as_str() == name)
+    }
+
+    /// Every secret that it refers to.
+    pub fn secret_refs(&self) -> impl Iterator<Item = &SecretRef> {
+        let sources = self.sources.values().flat_map(|s| s.secrets.iter().chain([&s.api_key]));
+        let targets = self.notify.iter().chain([&self.fulfill]).filter_map(Target::secret);
+        sources.chain(targets).chain(&self.api_tokens)
+    }
+
+    fn read(top: Section<'_>) -> Result<Self, ConfigError> {
+        top.allow(&["mode", "sources", "fulfill", "notify", "api"])?;
+        let mode =
+            top.require("mode", "mode = \"test\" or mode = \"live\" above the first table")?;
+        let mode = match mode.text()? {
+            "test" => Mode::Test,
+            "live" => Mode::Live,
+            _ => return Err(mode.error("must be \"test\" or \"live\"")),
+        };
+        let listed =
+            top.require("sources", "a [sources.<name>] table for each webhook endpoint")?;
+        let mut sources = BTreeMap::new();
+        for setting in listed.section()?.entries() {
+            let source = Source::read(&setting, mode)?;
+            sources.insert(source.name.clone(), source);
+        }
+        if sources.is_empty() {
+            return Err(listed.error("is empty; add a [sources.<name>] table"));
+        }
+        let fulfill = top.require("fulfill", "a [fulfill] table that says how to call the shop")?;
+        let fulfill = Target::read_fulfill(&fulfill.section()?, mode)?;
+        let notify = top.optional("notify", |notify| {
+            let target = Target::read_notify(&notify.section()?, mode)?;
+            if target.destination.address() == fulfill.destination.address() {
+                return Err(notify.error(
+                    "must not be the same target as [fulfill], which may ship on every request; \
+                     give it a path, function or queue of its own",
+                ));
+            }
+            Ok(target)
+        })?;
+        let api_tokens = top.optional("api", |api| {
+            let api = api.section()?;
+            api.allow(&["tokens"])?;
+            api.require("tokens", "tokens = [\"env:API_TOKEN\"]")?.parse_each()
+        })?;
+        Ok(Self { mode, sources, fulfill, notify, api_tokens: api_tokens.unwrap_or_default() })
+    }
+}
+
+impl FromStr for Config {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        read_toml(text, Self::read)
+    }
+}

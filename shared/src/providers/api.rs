@@ -1,0 +1,109 @@
+//! Reads from a provider's REST API.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, Request, StatusCode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::ProviderError;
+use crate::ports::{Http, HttpRequest, describe};
+use crate::rules::ids::Mode;
+use crate::rules::time::Time;
+use crate::secret::Secret;
+
+pub const AGENT: &str = concat!("paylatch/", env!("CARGO_PKG_VERSION"));
+const TIMEOUT: Duration = Duration::from_secs(5);
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+
+/// One source's access to its provider.
+#[derive(Clone)]
+pub struct Api<'a> {
+    pub http: &'a dyn Http,
+    pub base_url: &'a str,
+    pub key: Secret,
+    pub now: Time,
+    /// Sent with every request.
+    pub headers: Vec<(&'static str, String)>,
+}
+
+impl Api<'_> {
+    /// Refuses a key of the other mode, whose money would be taken for this mode's.
+    pub fn check_mode(
+        &self,
+        mode: Mode,
+        test: &[&str],
+        live: &[&str],
+    ) -> Result<(), ProviderError> {
+        let other = if mode == Mode::Live { test } else { live };
+        match other.iter().find(|prefix| self.key.expose().starts_with(**prefix)) {
+            Some(prefix) => Err(ProviderError::unavailable(format!(
+                "api_key starts with {prefix}, but mode is \"{mode}\"; change one of them"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Every segment of `path` and every part of `query` is escaped, so an id stays an id.
+    pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Bytes, ProviderError> {
+        let escaped =
+            path.iter().map(|part| format!("/{}", utf8_percent_encode(part, PATH_SEGMENT)));
+        let path: String = escaped.collect();
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let url =
+            format!("{}{path}{}{query}", self.base_url, if query.is_empty() { "" } else { "?" });
+        // The first use of a connection that was kept while the function slept can fail.
+        let response = match self.http.send(self.request(&url)?).await {
+            Err(_) => self.http.send(self.request(&url)?).await,
+            answered => answered,
+        };
+        let response = response.map_err(|error| {
+            ProviderError::unavailable(format!("GET {path}: {}", describe(&error)))
+        })?;
+        let fix = match response.status() {
+            StatusCode::OK => return Ok(response.into_body()),
+            StatusCode::NOT_FOUND => return Err(ProviderError::NotFound(path)),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                "; check api_key and its permissions"
+            }
+            _ => "",
+        };
+        Err(ProviderError::Unavailable {
+            why: format!("GET {path} answered {}{fix}", response.status()),
+            retry_after: retry_after(response.headers(), self.now),
+        })
+    }
+
+    fn request(&self, url: &str) -> Result<HttpRequest, ProviderError> {
+        let mut request = Request::get(url)
+            .header(USER_AGENT, AGENT)
+            .header(AUTHORIZATION, format!("Bearer {}", self.key.expose()));
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        let request = request.body(Bytes::new()).map_err(|error| {
+            ProviderError::unavailable(format!("cannot make a request ({error}); check api_key"))
+        })?;
+        Ok(HttpRequest { request, timeout: TIMEOUT, repeatable: true })
+    }
+}
+
+/// `Retry-After`, in either of its forms.
+pub fn retry_after(headers: &HeaderMap, now: Time) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        Some(Time::from_millis(date.as_millisecond()).since(now))
+    })
+}
+
+/// Turns a failure to read the API's answer into one worth retrying: the next answer may differ.
+pub fn in_answer(error: ProviderError) -> ProviderError {
+    match error {
+        ProviderError::Unreadable(why) => {
+            ProviderError::unavailable(format!("cannot read the provider's answer: {why}"))
+        }
+        other => other,
+    }
+}
