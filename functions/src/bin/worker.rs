@@ -1,0 +1,16 @@
+//! Takes queued events through to the shop.
+
+use lambda_runtime::{Error, LambdaEvent, service_fn};
+use paylatch_core::adapters::batch::{self, Batch};
+use paylatch_core::adapters::function::{self, Setup};
+
+fn main() -> std::process::ExitCode {
+    function::main(async {
+        let pipeline = &Setup::without_queue().await?.pipeline();
+        lambda_runtime::run(service_fn(|event: LambdaEvent<Batch>| async move {
+            let deadline = function::deadline(&event.context);
+            Ok::<_, Error>(batch::work(pipeline, event.payload, deadline).await)
+        }))
+        .await
+    })
+}

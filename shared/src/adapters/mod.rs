@@ -1,0 +1,21 @@
+//! The [ports](crate::ports) on AWS, HTTPS and the operating system.
+
+mod aws;
+pub mod batch;
+mod dynamodb;
+pub mod function;
+pub mod gateway;
+mod https;
+mod invoker;
+pub mod logging;
+mod sqs;
+mod system;
+mod vault;
+
+pub use aws::{Aws, LazyAws};
+pub use dynamodb::DynamoStore;
+pub use https::Https;
+pub use invoker::AwsInvoker;
+pub use sqs::SqsQueue;
+pub use system::SystemClock;
+pub use vault::AwsVault;

@@ -1,0 +1,192 @@
+//! Lists a provider's objects, and stores as events whatever no webhook brought.
+
+use std::time::Duration;
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+use super::records::{Body, Content, Event, Followed, Progress, event_key, key, payment_key};
+use super::table::{Record, Slot};
+use super::{Error, Pipeline};
+use crate::config::Source;
+use crate::providers::{Lead, ProviderError, Window};
+use crate::rules::ids::{EventId, PaymentId, digest};
+use crate::rules::payment::{Payment, State};
+use crate::rules::time::{Backoff, HOUR, MINUTE, Time};
+
+/// Listings overlap, because a provider's list may lag and its clock differ.
+const OVERLAP: Duration = MINUTE.saturating_mul(15);
+const LEADS_AT_ONCE: usize = 16;
+/// After this many failures in a row, the saved cursor itself may be what is refused.
+const FAILURES_PER_CURSOR: u32 = 5;
+const RETRY: Backoff =
+    Backoff { first: Duration::from_secs(30), longest: MINUTE.saturating_mul(10) };
+
+/// How far a source has been reconciled.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Checkpoint {
+    /// The source's start when this was written. An earlier one means listing again from there.
+    start: Time,
+    /// When the last completed listing began.
+    covered: Option<Time>,
+    /// An unfinished listing, and the cursor of its next page.
+    place: Option<(Window, String)>,
+    failures: u32,
+    next_at: Time,
+}
+
+impl Record for Checkpoint {}
+
+impl Pipeline {
+    /// Lists `source` if its beat has come, until `stop_at`, and says how many events it stored.
+    pub(super) async fn list_source(&self, source: &Source, stop_at: Time) -> Result<usize, Error> {
+        let (table, now) = (&self.receiver.table, self.now());
+        let start = self.receiver.starts(now).await?.of(source);
+        let mut slot = table.read::<Checkpoint>(key(format!("checkpoint#{}", source.name))).await?;
+        let read = slot.value().cloned();
+        let mut point =
+            Checkpoint { start, ..read.clone().filter(|p| p.start <= start).unwrap_or_default() };
+        // The second test lets a local cap apply to a wait that was stored without one.
+        if point.next_at > now && point.next_at <= self.after(Duration::MAX) {
+            return Ok(0);
+        }
+        let mut found = 0;
+        let result = self.list_pages(source, &mut point, &mut found, stop_at).await;
+        if let Err(error) = &result {
+            let asked = if let Error::Provider(error) = error { error.retry_after() } else { None };
+            let backoff = RETRY.wait(point.failures, self.receiver.clock.random());
+            point.next_at = self.after(backoff.max(asked.unwrap_or_default().min(HOUR)));
+            point.failures += 1;
+            point
+                .place
+                .take_if(|_| asked.is_none() && point.failures.is_multiple_of(FAILURES_PER_CURSOR));
+        }
+        // Of two overlapping runs, the one that has covered more keeps its checkpoint.
+        let save = |known: Option<&Checkpoint>| {
+            let is_ahead =
+                known == read.as_ref() || known.is_none_or(|k| k.covered < point.covered);
+            (is_ahead.then(|| point.clone()), ())
+        };
+        table.update(&mut slot, save).await?;
+        result.map(|()| found)
+    }
+
+    /// Moves `point` on after each page whose findings are stored.
+    async fn list_pages(
+        &self,
+        source: &Source,
+        point: &mut Checkpoint,
+        found: &mut usize,
+        stop_at: Time,
+    ) -> Result<(), Error> {
+        let api = self.provider_api(source).await?;
+        let from = point.covered.map_or(point.start, |covered| point.start.max(covered - OVERLAP));
+        let window =
+            point.place.as_ref().map_or(Window { from, until: self.now() }, |(window, _)| *window);
+        while self.now() < stop_at {
+            let cursor = point.place.as_ref().map(|(_, cursor)| cursor.as_str());
+            let page = source.provider.list(window, cursor, &api).await?;
+            if cursor.is_some() && page.next.as_deref() == cursor {
+                return Err(
+                    ProviderError::unavailable("the provider's cursor does not advance").into()
+                );
+            }
+            let leads: Vec<_> = page
+                .leads
+                .into_iter()
+                .map(|lead| self.follow_lead(source, lead, point.start))
+                .collect();
+            let stored: Vec<bool> =
+                stream::iter(leads).buffer_unordered(LEADS_AT_ONCE).try_collect().await?;
+            *found += stored.into_iter().filter(|stored| *stored).count();
+            point.failures = 0;
+            point.place = page.next.map(|cursor| (window, cursor));
+            if point.place.is_none() {
+                point.covered = Some(window.until);
+                point.next_at = window.until + source.kind.beat.min(self.wait_cap);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether it stored an event.
+    async fn follow_lead(&self, source: &Source, lead: Lead, start: Time) -> Result<bool, Error> {
+        let (payment, about) = match lead {
+            Lead::Event { id, body } => {
+                let slot = self.receiver.table.read(event_key(&source.name, &id, None)).await?;
+                let event =
+                    Event::found(&source.name, id, Content::Body(Body::Text(body)), self.now());
+                return self.store_event(slot, event, |_| false).await;
+            }
+            Lead::State { payment, state, created_at } => {
+                let is_news = match self.stored_payment(source, &payment).await? {
+                    Some(known) => {
+                        known.facts.state < state
+                            || (known.dormant && !known.facts.final_before(start))
+                    }
+                    // An old attempt that came to nothing is nobody's concern.
+                    None => created_at >= start || state.is_open() || state == State::Final,
+                };
+                (is_news.then_some(payment), state.to_string())
+            }
+            Lead::Deduction { payment, id, deduction } => {
+                let lacks_it =
+                    |known: Payment| known.facts.deductions.get(&id).is_none_or(|d| *d < deduction);
+                let is_news = self.stored_payment(source, &payment).await?.is_some_and(lacks_it);
+                (is_news.then_some(payment), format!("{id} {}", deduction.stage))
+            }
+        };
+        match payment {
+            Some(payment) => self.store_finding(source, Content::Fetch(payment), &about).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn stored_payment(
+        &self,
+        source: &Source,
+        id: &PaymentId,
+    ) -> Result<Option<Payment>, Error> {
+        let slot =
+            self.receiver.table.read::<Followed>(payment_key(&source.payment_key(id))).await?;
+        Ok(slot.value().map(|followed| followed.payment.clone()))
+    }
+
+    /// Stores news as an event named after it, so that finding it again adds no second one. If
+    /// that event is finished and the news still is news, a stale API misled it: it runs again.
+    pub(super) async fn store_finding(
+        &self,
+        source: &Source,
+        content: Content,
+        about: &str,
+    ) -> Result<bool, Error> {
+        let text = serde_json::to_vec(&content).expect("a finding is plain data");
+        let id = format!("found_{}", hex::encode(&digest(&[&text, about.as_bytes()])[..12]));
+        let id = EventId::new(id).expect("a digest is a valid id");
+        let slot = Slot::presumed_empty(event_key(&source.name, &id, Some("found".into())));
+        let event = Event::found(&source.name, id, content, self.now());
+        self.store_event(slot, event, |known| {
+            matches!(known.progress, Progress::Done { .. } | Progress::Ignored { .. })
+        })
+        .await
+    }
+
+    async fn store_event(
+        &self,
+        mut slot: Slot<Event>,
+        event: Event,
+        replaces: fn(&Event) -> bool,
+    ) -> Result<bool, Error> {
+        let insert = |known: Option<&Event>| {
+            let is_new = known.is_none_or(replaces);
+            (is_new.then(|| event.clone()), is_new)
+        };
+        let is_new = self.receiver.table.update(&mut slot, insert).await?;
+        if is_new {
+            tracing::info!(source = %event.source, event_id = %event.id, "found by the reconciler");
+            self.receiver.ring(slot.key()).await;
+        }
+        Ok(is_new)
+    }
+}

@@ -1,0 +1,171 @@
+//! The work of the four functions, written against [`ports`](crate::ports).
+//!
+//! The table is the truth and the queue only a doorbell: every write that leaves work undone marks
+//! an item as due, and the sweep finishes whatever a crash or a lost message left.
+
+mod announce;
+mod api;
+mod courier;
+mod events;
+mod fulfil;
+mod ingest;
+mod listing;
+pub mod messages;
+mod payments;
+mod reconcile;
+pub mod records;
+mod registration;
+mod secrets;
+mod start;
+mod sweep;
+pub mod table;
+mod web;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::time::Duration;
+
+use tokio::sync::{OnceCell, Semaphore};
+
+pub use self::api::MIN_TOKEN_CHARS;
+pub use self::courier::{signature_header, signing_key};
+pub use self::ingest::MAX_BODY_BYTES;
+pub use self::reconcile::Report;
+use self::secrets::Secrets;
+use self::start::Starts;
+use self::table::Table;
+pub use self::web::{Request, Response};
+use crate::config::{Config, Source};
+use crate::ports::{Cause, Clock, Http, Invoker, Queue, Store, StoreError, Vault};
+use crate::providers::ProviderError;
+use crate::providers::api::Api;
+use crate::rules::time::Time;
+use crate::secret::SecretRef;
+
+/// A fault of ours, or of a service that we depend on. The work stays due.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("item {0} kept changing under other writers")]
+    Contended(String),
+    #[error("{0} has format {1}, which only a newer paylatch can read; deploy that release")]
+    NewerFormat(String, u32),
+    #[error("{0} is damaged")]
+    Damaged(String, #[source] serde_json::Error),
+    #[error("secret {0} is missing or empty; set it")]
+    NoSecret(SecretRef),
+    #[error("cannot read secret {0}")]
+    Vault(SecretRef, #[source] Cause),
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+    #[error("a bug in paylatch stopped this job; please report the panic logged before this")]
+    Panicked,
+}
+
+/// What a [`Receiver`] is connected to.
+#[derive(Clone)]
+pub struct Ports {
+    pub store: Arc<dyn Store>,
+    pub queue: Arc<dyn Queue>,
+    pub vault: Arc<dyn Vault>,
+    pub clock: Arc<dyn Clock>,
+}
+
+/// The functions that answer requests, ingest and api. They call no provider and no shop.
+pub struct Receiver {
+    config: Arc<Config>,
+    table: Table,
+    queue: Arc<dyn Queue>,
+    clock: Arc<dyn Clock>,
+    secrets: Secrets,
+    starts: OnceCell<Starts>,
+}
+
+impl Receiver {
+    pub fn new(config: Arc<Config>, ports: Ports) -> Self {
+        let Ports { store, queue, vault, clock } = ports;
+        Self {
+            table: Table::new(store, clock.clone(), config.mode),
+            secrets: Secrets::new(vault, clock.clone(), config.secret_refs()),
+            starts: OnceCell::new(),
+            config,
+            queue,
+            clock,
+        }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+}
+
+/// The functions that call providers and the shop, worker and reconcile.
+pub struct Pipeline {
+    receiver: Receiver,
+    http: Arc<dyn Http>,
+    invoker: Arc<dyn Invoker>,
+    wait_cap: Duration,
+    call_slots: Semaphore,
+    notice_slots: Semaphore,
+    /// Until this time, in milliseconds, the worker leaves notices to the sweep.
+    notices_slow_until: AtomicI64,
+}
+
+impl Pipeline {
+    pub fn new(receiver: Receiver, http: Arc<dyn Http>, invoker: Arc<dyn Invoker>) -> Self {
+        let Config { fulfill, notify, .. } = receiver.config();
+        Self {
+            call_slots: Semaphore::new(fulfill.concurrency as usize),
+            notice_slots: Semaphore::new(notify.as_ref().map_or(0, |t| t.concurrency as usize)),
+            notices_slow_until: AtomicI64::new(i64::MIN),
+            wait_cap: Duration::MAX,
+            receiver,
+            http,
+            invoker,
+        }
+    }
+
+    /// Caps every wait except leases and retries to the shop, for local work.
+    pub fn with_wait_cap(self, wait_cap: Duration) -> Self {
+        Self { wait_cap, ..self }
+    }
+
+    pub fn receiver(&self) -> &Receiver {
+        &self.receiver
+    }
+
+    fn now(&self) -> Time {
+        self.receiver.clock.now()
+    }
+
+    /// The end of a wait that the cap applies to.
+    fn after(&self, wait: Duration) -> Time {
+        self.now() + wait.min(self.wait_cap)
+    }
+
+    async fn provider_api<'a>(&'a self, source: &'a Source) -> Result<Api<'a>, Error> {
+        let key = self.receiver.secrets.one(&source.api_key).await?;
+        Ok(Api {
+            http: &*self.http,
+            base_url: &source.api_url,
+            key,
+            now: self.now(),
+            headers: Vec::new(),
+        })
+    }
+}
+
+/// One invocation of the worker or the reconciler.
+#[derive(Clone, Copy)]
+struct Run {
+    /// When the function will be stopped.
+    deadline: Time,
+    /// Whether fulfilments are queued behind this run, as they are behind a worker.
+    urgent: bool,
+}

@@ -1,0 +1,223 @@
+//! What is stored, under which key, and when it is due. All of it is [format 1](super::table::FORMAT).
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::table::{Lane, List, Record};
+use crate::ports::Key;
+use crate::rules::ids::{DeliveryId, EventId, OrderId, PaymentId, PaymentKey, SourceName};
+use crate::rules::is_default;
+use crate::rules::ledger::Page;
+use crate::rules::order::{Order, Status};
+use crate::rules::outbox::Notice;
+use crate::rules::payment::{Observation, Payment};
+use crate::rules::snapshot::Snapshot;
+use crate::rules::time::{DAY, Time};
+
+/// Longer than any provider's retries and manual re-sends.
+const KEEP_EVENTS: Duration = DAY.saturating_mul(90);
+/// After this many failures, about five minutes' worth, an operator should know.
+const STUCK_AFTER_FAILURES: u32 = 6;
+
+/// The kinds of record that can be due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    Event,
+    Payment,
+    Order,
+}
+
+impl Job {
+    pub fn of(key: &Key) -> Option<Self> {
+        match key.pk.split_once('#')?.0 {
+            "event" => Some(Self::Event),
+            "payment" => Some(Self::Payment),
+            "order" if key.sk == ONLY => Some(Self::Order),
+            _ => None,
+        }
+    }
+}
+
+/// The sort key of a record that has its partition to itself.
+const ONLY: &str = "-";
+
+pub(super) fn key(pk: String) -> Key {
+    Key { pk, sk: ONLY.into() }
+}
+
+/// `variant` tells apart events that share an unsigned id.
+pub fn event_key(source: &SourceName, id: &EventId, variant: Option<String>) -> Key {
+    Key { pk: format!("event#{source}#{id}"), sk: variant.unwrap_or_else(|| ONLY.into()) }
+}
+
+pub fn payment_key(payment: &PaymentKey) -> Key {
+    key(format!("payment#{}#{}", payment.provider, payment.id))
+}
+
+pub fn order_key(order: &OrderId) -> Key {
+    key(format!("order#{order}"))
+}
+
+pub fn page_key(order: &OrderId, number: u8) -> Key {
+    Key { sk: format!("page#{number}"), ..order_key(order) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Webhook,
+    Reconciler,
+}
+
+/// A body, byte for byte.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Text(String),
+    Base64(String),
+}
+
+impl Body {
+    pub fn new(bytes: &[u8]) -> Self {
+        str::from_utf8(bytes).map_or_else(
+            |_| Self::Base64(BASE64_STANDARD.encode(bytes)),
+            |text| Self::Text(text.into()),
+        )
+    }
+
+    pub fn bytes(&self) -> Cow<'_, [u8]> {
+        match self {
+            Self::Text(text) => text.as_bytes().into(),
+            Self::Base64(text) => BASE64_STANDARD.decode(text).unwrap_or_default().into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    /// The provider's own event.
+    Body(Body),
+    /// A listing showed news of this payment.
+    Fetch(PaymentId),
+    /// A look at an open payment showed this.
+    Observed(Vec<Observation>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+pub enum Progress {
+    New,
+    Failing {
+        failures: u32,
+        why: String,
+        retry_at: Time,
+    },
+    Done {
+        at: Time,
+    },
+    Ignored {
+        at: Time,
+        why: String,
+    },
+    /// Kept for ever, for an operator.
+    Unreadable {
+        why: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub source: SourceName,
+    pub id: EventId,
+    /// Of the first delivery; later ones are only logged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<DeliveryId>,
+    pub origin: Origin,
+    pub received_at: Time,
+    pub progress: Progress,
+    pub content: Content,
+}
+
+impl Event {
+    /// Something that the reconciler found.
+    pub fn found(source: &SourceName, id: EventId, content: Content, now: Time) -> Self {
+        let (source, origin, progress) = (source.clone(), Origin::Reconciler, Progress::New);
+        Self { source, id, delivery: None, origin, received_at: now, progress, content }
+    }
+}
+
+impl Record for Event {
+    fn due(&self) -> Option<(Lane, Time)> {
+        match self.progress {
+            Progress::New => Some((Lane::Work, self.received_at)),
+            Progress::Failing { retry_at, .. } => Some((Lane::Work, retry_at)),
+            _ => None,
+        }
+    }
+
+    fn list(&self) -> Option<(List, Time)> {
+        let stuck = match self.progress {
+            Progress::Failing { failures, .. } => failures >= STUCK_AFTER_FAILURES,
+            Progress::Unreadable { .. } => true,
+            _ => false,
+        };
+        stuck.then_some((List::Stuck, self.received_at))
+    }
+
+    fn expires(&self) -> Option<Time> {
+        match self.progress {
+            Progress::Done { at } | Progress::Ignored { at, .. } => Some(at + KEEP_EVENTS),
+            _ => None,
+        }
+    }
+}
+
+/// A payment, with the work that it still needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Followed {
+    pub payment: Payment,
+    /// When to ask the provider about it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub look_at: Option<Time>,
+    /// `payment.unmatched`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notice: Notice,
+}
+
+impl Record for Followed {
+    fn due(&self) -> Option<(Lane, Time)> {
+        Some((Lane::Later, self.look_at.into_iter().chain(self.notice.due()).min()?))
+    }
+
+    fn list(&self) -> Option<(List, Time)> {
+        self.payment.is_unmatched().then_some((List::Unmatched, self.payment.changed_at))
+    }
+}
+
+impl Record for Order {
+    fn due(&self) -> Option<(Lane, Time)> {
+        // An order that owes a call stays in the fast lane, at the earlier of its two times.
+        let call = self.call_due().map(|at| (Lane::Work, at));
+        match (call, self.notice.due()) {
+            (Some((_, call_at)), Some(at)) if at < call_at => Some((Lane::Work, at)),
+            (None, Some(at)) => Some((Lane::Later, at)),
+            _ => call,
+        }
+    }
+
+    fn list(&self) -> Option<(List, Time)> {
+        let list = match self.status {
+            Status::Held => List::Held,
+            Status::Reversed => List::Reversed,
+            Status::Fulfilled if Snapshot::of(self).has_surplus() => List::Surplus,
+            _ => return None,
+        };
+        Some((list, self.updated_at))
+    }
+}
+
+impl Record for Page {}

@@ -1,0 +1,83 @@
+//! Resumes whatever is due: the reason that no crash and no lost message loses work.
+
+use std::future::ready;
+
+use futures::FutureExt;
+use futures::stream::{self, BoxStream, StreamExt};
+
+use super::table::Lane;
+use super::{Error, Pipeline, Run};
+use crate::ports::{Entry, Index, describe};
+use crate::rules::time::Time;
+
+/// What a pass over some items came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub attended: usize,
+    pub failed: usize,
+    /// The earliest time among the entries.
+    pub earliest: Option<Time>,
+    /// Whether time ran out first.
+    pub cut_short: bool,
+}
+
+impl Pipeline {
+    /// Starts no job after `stop_at`.
+    pub(super) async fn sweep(&self, lane: Lane, run: Run, stop_at: Time) -> Tally {
+        let now = self.now();
+        let shards =
+            (0..lane.shards()).map(|shard| self.entries(Index::Due, lane.group(shard), now));
+        // The slow lane calls providers, whose rate limits are low.
+        let at_once = if lane == Lane::Work { 32 } else { 8 };
+        self.attend_all(stream::select_all(shards).boxed(), at_once, run, stop_at).await
+    }
+
+    pub(super) async fn attend_all(
+        &self,
+        entries: BoxStream<'_, Result<Entry, Error>>,
+        at_once: usize,
+        run: Run,
+        stop_at: Time,
+    ) -> Tally {
+        let mut cut_short = false;
+        let in_time = entries.take_while(|_| {
+            cut_short = self.now() >= stop_at;
+            ready(!cut_short)
+        });
+        let jobs = in_time.map(|entry| async move {
+            match entry {
+                Ok(Entry { at, key }) => (Some(at), self.attend(key, run).await),
+                Err(error) => {
+                    tracing::error!(error = describe(&error), "cannot query an index");
+                    (None, false)
+                }
+            }
+        });
+        let count = |mut tally: Tally, (at, is_done): (Option<Time>, bool)| {
+            *if is_done { &mut tally.attended } else { &mut tally.failed } += 1;
+            tally.earliest = tally.earliest.into_iter().chain(at).min();
+            ready(tally)
+        };
+        let tally = jobs.buffer_unordered(at_once).fold(Tally::default(), count).boxed().await;
+        Tally { cut_short, ..tally }
+    }
+
+    /// A group's entries up to `until`, read a page at a time.
+    pub(super) fn entries(
+        &self,
+        index: Index,
+        group: String,
+        until: Time,
+    ) -> BoxStream<'_, Result<Entry, Error>> {
+        let pages = stream::unfold(Some(None), move |cursor: Option<Option<Entry>>| {
+            let group = group.clone();
+            async move {
+                Some(match self.receiver.table.page(index, &group, until, cursor?).await {
+                    Ok(page) => (page.entries.into_iter().map(Ok).collect(), page.next.map(Some)),
+                    Err(error) => (vec![Err(error)], None),
+                })
+            }
+        });
+        pages.flat_map(stream::iter).boxed()
+    }
+}

@@ -1,0 +1,221 @@
+//! Typed records over the store, and the one read, change and conditional write that all use.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Error;
+use crate::ports::{
+    Clock, Entries, Entry, Index, Item, Key, Mark, Put, Query, Store, StoreError, Version,
+};
+use crate::rules::ids::{Mode, digest};
+use crate::rules::time::{Backoff, Time};
+
+/// The format of every stored item and queue message.
+pub const FORMAT: u32 = 1;
+/// Each lost race means that a rival won, so this is also how many rivals a writer outlasts.
+const MAX_RACES: u32 = 64;
+const RACE_BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(2), longest: Duration::from_millis(100) };
+
+/// Due work is kept in two lanes, so that slow notices and look-ups cannot hold up fulfilments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Events and fulfilments.
+    Work,
+    /// Notices, and payments to look at again.
+    Later,
+}
+
+impl Lane {
+    /// One index key takes 1,000 writes a second. These counts may grow, but never shrink.
+    pub fn shards(self) -> u8 {
+        match self {
+            Self::Work => 8,
+            Self::Later => 4,
+        }
+    }
+
+    pub fn group(self, shard: u8) -> String {
+        format!("{}#{shard}", if self == Self::Work { "work" } else { "later" })
+    }
+}
+
+/// The lists of things that need a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum List {
+    Held,
+    Reversed,
+    Surplus,
+    Unmatched,
+    /// Events that cannot be read, or keep failing.
+    Stuck,
+}
+
+impl List {
+    pub fn group(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Reversed => "reversed",
+            Self::Surplus => "surplus",
+            Self::Unmatched => "unmatched",
+            Self::Stuck => "stuck",
+        }
+    }
+}
+
+/// Something that is stored. Its index entries are derived from it, so they cannot disagree.
+pub trait Record: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {
+    fn due(&self) -> Option<(Lane, Time)> {
+        None
+    }
+
+    fn list(&self) -> Option<(List, Time)> {
+        None
+    }
+
+    fn expires(&self) -> Option<Time> {
+        None
+    }
+}
+
+/// A key, and what was last seen under it.
+pub struct Slot<R> {
+    key: Key,
+    stored: Option<(Version, R)>,
+}
+
+impl<R> Slot<R> {
+    /// Saves a read when the key is probably free: the write finds out.
+    pub fn presumed_empty(key: Key) -> Self {
+        Self { key, stored: None }
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    pub fn value(&self) -> Option<&R> {
+        self.stored.as_ref().map(|(_, value)| value)
+    }
+}
+
+/// One mode's part of the store. Keys and groups here leave the mode out.
+pub struct Table {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    prefix: String,
+}
+
+impl Table {
+    pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, mode: Mode) -> Self {
+        Self { store, clock, prefix: format!("{mode}#") }
+    }
+
+    pub async fn read<R: Record>(&self, key: Key) -> Result<Slot<R>, Error> {
+        let stored = decode(self.store.get(&self.full(&key)).await?)?;
+        Ok(Slot { key, stored })
+    }
+
+    /// Writes what `change` makes of the slot's value, unless that is `None` or the same. After a
+    /// lost race `change` runs again on the winner's value, which may build on our own write.
+    pub async fn update<R: Record, T>(
+        &self,
+        slot: &mut Slot<R>,
+        mut change: impl FnMut(Option<&R>) -> (Option<R>, T) + Send,
+    ) -> Result<T, Error> {
+        let mut failed_before = false;
+        for race in 0..MAX_RACES {
+            let (next, result) = change(slot.value());
+            let Some(next) = next.filter(|next| slot.value() != Some(next)) else {
+                return Ok(result);
+            };
+            let item = self.encode(&slot.key, &next);
+            let expected = slot.stored.as_ref().map(|(version, _)| *version);
+            let found = match self.store.put(&item, expected).await {
+                Ok(Put::Written) => None,
+                Ok(Put::Conflict(found)) => Some(found),
+                // It may have been made all the same, so look.
+                Err(StoreError::Unavailable(_)) if !failed_before => {
+                    failed_before = true;
+                    Some(self.store.get(&item.key).await?)
+                }
+                Err(error) => return Err(error.into()),
+            };
+            let is_ours =
+                |found: &Option<Item>| found.as_ref().is_some_and(|f| f.version == item.version);
+            let Some(rivals) = found.filter(|found| !is_ours(found)) else {
+                slot.stored = Some((item.version, next));
+                return Ok(result);
+            };
+            slot.stored = decode(rivals)?;
+            if race >= 2 {
+                self.clock.sleep(RACE_BACKOFF.wait(race - 2, self.clock.random())).await;
+                slot.stored = decode(self.store.get(&item.key).await?)?;
+            }
+        }
+        Err(Error::Contended(slot.key.pk.clone()))
+    }
+
+    /// As [`Table::update`], for a record that exists.
+    pub async fn modify<R: Record>(
+        &self,
+        slot: &mut Slot<R>,
+        mut change: impl FnMut(&mut R) + Send,
+    ) -> Result<(), Error> {
+        self.update(slot, |value| {
+            let mut next = value.cloned();
+            next.iter_mut().for_each(&mut change);
+            (next, ())
+        })
+        .await
+    }
+
+    /// One page of a group in an index, earliest first. Confirm each entry against its item.
+    pub async fn page(
+        &self,
+        index: Index,
+        group: &str,
+        until: Time,
+        after: Option<Entry>,
+    ) -> Result<Entries, Error> {
+        let query =
+            Query { index, group: format!("{}{group}", self.prefix), until, after, limit: 100 };
+        let mut page = self.store.query(&query).await?;
+        for entry in &mut page.entries {
+            entry.key.pk.drain(..self.prefix.len());
+        }
+        Ok(page)
+    }
+
+    fn full(&self, key: &Key) -> Key {
+        Key { pk: format!("{}{}", self.prefix, key.pk), sk: key.sk.clone() }
+    }
+
+    fn encode<R: Record>(&self, key: &Key, record: &R) -> Item {
+        let mark = |group: &str, at| Mark { group: format!("{}{group}", self.prefix), at };
+        let shard = |lane: Lane| digest(&[key.pk.as_bytes()])[0] % lane.shards();
+        Item {
+            key: self.full(key),
+            version: Version(self.clock.random()),
+            format: FORMAT,
+            document: serde_json::to_string(record).expect("records are plain data"),
+            due: record.due().map(|(lane, at)| mark(&lane.group(shard(lane)), at)),
+            list: record.list().map(|(list, at)| mark(list.group(), at)),
+            expires: record.expires(),
+        }
+    }
+}
+
+fn decode<R: Record>(item: Option<Item>) -> Result<Option<(Version, R)>, Error> {
+    let Some(item) = item else { return Ok(None) };
+    let name = || format!("item {}", item.key.pk);
+    if item.format > FORMAT {
+        return Err(Error::NewerFormat(name(), item.format));
+    }
+    let record =
+        serde_json::from_str(&item.document).map_err(|error| Error::Damaged(name(), error))?;
+    Ok(Some((item.version, record)))
+}
