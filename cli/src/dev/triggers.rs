@@ -1,0 +1,76 @@
+//! What Lambda's queue poller and EventBridge do in a deployed stack.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_sqs::types::DeleteMessageBatchRequestEntry;
+use paylatch_core::adapters::SystemClock;
+use paylatch_core::pipeline::Pipeline;
+use paylatch_core::ports::{Clock, describe};
+use tokio::task::JoinSet;
+use tokio::time::MissedTickBehavior;
+
+use crate::embedded::Queue;
+
+/// As the template gives the worker and the reconciler.
+const FUNCTION_TIMEOUT: Duration = Duration::from_secs(90);
+const WORKERS: usize = 16;
+/// Runs overlap, so that one slow call does not hold up the next sweep.
+const RECONCILERS: usize = 4;
+
+pub async fn consume(queue: Queue, pipeline: Arc<Pipeline>) {
+    let mut workers = JoinSet::new();
+    loop {
+        make_room(&mut workers, WORKERS).await;
+        match take_batch(&queue).await {
+            Ok(bodies) if bodies.is_empty() => {}
+            Ok(bodies) => {
+                let pipeline = pipeline.clone();
+                workers.spawn(async move {
+                    let bodies: Vec<&str> = bodies.iter().map(String::as_str).collect();
+                    pipeline.work(&bodies, SystemClock.now() + FUNCTION_TIMEOUT).await;
+                });
+            }
+            Err(error) => {
+                tracing::warn!(error = describe(&*error), "cannot read the local queue");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// Deletes the messages at once: if their work fails, the sweep resumes it.
+async fn take_batch(queue: &Queue) -> anyhow::Result<Vec<String>> {
+    let receive = queue.client.receive_message().queue_url(&queue.url).max_number_of_messages(10);
+    let messages = receive.wait_time_seconds(1).send().await?.messages.unwrap_or_default();
+    if !messages.is_empty() {
+        let mut delete = queue.client.delete_message_batch().queue_url(&queue.url);
+        for (at, message) in messages.iter().enumerate() {
+            let entry = DeleteMessageBatchRequestEntry::builder().id(at.to_string());
+            delete =
+                delete.entries(entry.set_receipt_handle(message.receipt_handle.clone()).build()?);
+        }
+        delete.send().await?;
+    }
+    Ok(messages.into_iter().filter_map(|message| message.body).collect())
+}
+
+pub async fn schedule(every: Duration, pipeline: Arc<Pipeline>) {
+    let (mut ticks, mut runs) = (tokio::time::interval(every), JoinSet::new());
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        make_room(&mut runs, RECONCILERS).await;
+        let pipeline = pipeline.clone();
+        runs.spawn(async move {
+            pipeline.reconcile(SystemClock.now() + FUNCTION_TIMEOUT).await;
+        });
+    }
+}
+
+async fn make_room(tasks: &mut JoinSet<()>, most: usize) {
+    while tasks.try_join_next().is_some() {}
+    if tasks.len() >= most {
+        tasks.join_next().await;
+    }
+}

@@ -1,0 +1,5 @@
+//! The `paylatch` command. This library exists so that its tests can reach its parts.
+
+pub mod check;
+pub mod dev;
+pub mod embedded;
