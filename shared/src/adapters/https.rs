@@ -34,8 +34,10 @@ fn clients() -> Result<Clients, String> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let roots = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(rustls::crypto::ring::default_provider());
+    // rustls prefers aws-lc for its post-quantum key exchange, but that costs 37 ms at each start.
+    #[allow(deprecated)]
+    let ring = rustls::crypto::ring::default_provider();
+    let roots = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring);
     let tls = roots.map_err(|error| format!("{error}; install the ca-certificates package"))?;
     let connector = tls.https_or_http().enable_http1().wrap_connector(tcp);
     let client = |idle| {
