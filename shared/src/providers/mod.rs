@@ -8,6 +8,7 @@ pub mod json;
 mod reference;
 pub mod signature;
 mod stableops;
+mod stripe;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use crate::rules::time::Time;
 use crate::secret::Secret;
 use crate::settings::{ConfigError, Section};
 
-pub static ALL: &[Kind] = &[stableops::KIND];
+pub static ALL: &[Kind] = &[stableops::KIND, stripe::KIND];
 
 /// A provider, as the configuration names it.
 pub struct Kind {

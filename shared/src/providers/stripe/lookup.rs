@@ -1,0 +1,230 @@
+//! Gathers one payment from its PaymentIntent, its Session, and its refunds and disputes.
+
+use futures::future::try_join;
+
+use super::event::{About, Event};
+use super::objects::{self, Units, link};
+use crate::providers::api::{Api, in_answer};
+use crate::providers::json::{Object, missing};
+use crate::providers::reference::{FILTERED, Reference};
+use crate::providers::{ProviderError, Reading};
+use crate::rules::ids::PaymentId;
+use crate::rules::money::Amount;
+use crate::rules::payment::{Chooser, Claim, Deduction, Facts, Moment, Observation, State};
+
+/// A thousand refunds of one payment.
+const MAX_PAGES: usize = 10;
+
+type ReadDeduction = fn(&Object<'_>, &Units) -> Result<Deduction, ProviderError>;
+
+pub struct Lookup<'a> {
+    pub api: Api<'a>,
+    pub reference: &'a Reference,
+}
+
+/// The event that prompted a look-up, and its object.
+#[derive(Clone, Copy)]
+struct Prompt<'a> {
+    event: &'a Event<'a>,
+    object: &'a Object<'a>,
+}
+
+impl<'a> Prompt<'a> {
+    fn about(prompt: Option<Self>, about: About) -> Option<&'a Object<'a>> {
+        prompt.filter(|prompt| prompt.event.about == about).map(|prompt| prompt.object)
+    }
+}
+
+impl Lookup<'_> {
+    pub async fn event(&self, event: &Event<'_>) -> Result<Reading, ProviderError> {
+        let fetched;
+        let object = match &event.snapshot {
+            Some(snapshot) => snapshot.clone(),
+            None => {
+                fetched = self.api.get(&event.about.path(&event.object_id), &[]).await?;
+                Object::parse(&fetched).map_err(in_answer)?
+            }
+        };
+        let prompt = Some(Prompt { event, object: &object });
+        let intent = if event.about == About::Intent {
+            object.text("id")
+        } else {
+            link(&object, "payment_intent")
+        };
+        let mut reading = match intent {
+            Some(intent) => self.intent(&intent, prompt).await.map_err(in_answer)?,
+            None if event.about == About::Session => self.lone_session(&object)?,
+            None => Reading::Ignored("its charge was made without a PaymentIntent"),
+        };
+        if let (Reading::Observed(seen), Some(at)) = (&mut reading, event.final_at()) {
+            seen.iter_mut().for_each(|seen| seen.facts.final_at = Some(Moment::Exact(at)));
+        }
+        Ok(reading)
+    }
+
+    pub async fn payment(&self, id: &PaymentId) -> Result<Reading, ProviderError> {
+        if id.as_str().starts_with("cs_") {
+            let session = self.api.get(&About::Session.path(id.as_str()), &[]).await?;
+            return self.lone_session(&Object::parse(&session)?);
+        }
+        self.intent(id.as_str(), None).await
+    }
+
+    fn lone_session(&self, session: &Object<'_>) -> Result<Reading, ProviderError> {
+        let claim = match self.session_claim(session) {
+            Ok(claim) => claim,
+            Err(why) => return Ok(Reading::Ignored(why)),
+        };
+        let Some(mut facts) = objects::session_facts(session)? else {
+            return Ok(Reading::Ignored("its Session is still open"));
+        };
+        facts.refs.insert("checkout_session".into(), session.require("id")?);
+        Ok(Reading::Observed(vec![Observation { id: session.require("id")?, facts, claim }]))
+    }
+
+    async fn intent(&self, id: &str, prompt: Option<Prompt<'_>>) -> Result<Reading, ProviderError> {
+        let signed_session = Prompt::about(prompt, About::Session);
+        let find_session = async {
+            if signed_session.is_some() {
+                return Ok(None);
+            }
+            self.api.get(&["v1", "checkout", "sessions"], &[("payment_intent", id)]).await.map(Some)
+        };
+        let path = About::Intent.path(id);
+        let (intent, sessions) =
+            try_join(self.api.get(&path, &[("expand[]", "latest_charge")]), find_session).await?;
+        let intent = Object::parse(&intent)?;
+        let sessions = sessions.as_deref().map(rows).transpose()?.unwrap_or_default();
+        let session = signed_session
+            .or(sessions.iter().find(|s| link(s, "payment_intent").as_deref() == Some(id)));
+        let claim =
+            match session.map_or_else(|| self.intent_claim(&intent), |s| self.session_claim(s)) {
+                Ok(claim) => claim,
+                Err(why) => return Ok(Reading::Ignored(why)),
+            };
+        let units = Units::new(&intent, session)?;
+        let mut facts = objects::intent_facts(&intent, session, &units)?;
+        // A signed snapshot moves the payment ahead of an API that lags.
+        let signed = Prompt::about(prompt, About::Intent)
+            .map(|signed| objects::intent_facts(signed, None, &units));
+        if let Some(signed) = signed
+            .transpose()?
+            .filter(|signed| signed.state == State::Final || facts.state.is_under_way())
+        {
+            facts.merge(&signed);
+        }
+        facts
+            .refs
+            .extend(session.and_then(|s| s.text("id")).map(|id| ("checkout_session".into(), id)));
+        self.add_deductions(&mut facts, &intent, prompt, &units).await?;
+        Ok(Reading::Observed(vec![Observation { id: intent.require("id")?, facts, claim }]))
+    }
+
+    /// An error is the reason to ignore the Session.
+    fn session_claim(&self, session: &Object<'_>) -> Result<Claim, &'static str> {
+        if session.text("mode").is_some_and(|mode| mode != "payment") {
+            return Err("its Session is for a subscription or a set-up");
+        }
+        // A Payment Link's buyer chooses what to buy, and can edit its `client_reference_id`.
+        let chooser =
+            if session.raw("payment_link").is_some() { Chooser::Payer } else { Chooser::Shop };
+        let claim = Claim { decisive: true, ..self.reference.claim(session, chooser) };
+        self.reference.admits(session).then_some(claim).ok_or(FILTERED)
+    }
+
+    fn intent_claim(&self, intent: &Object<'_>) -> Result<Claim, &'static str> {
+        let claim = self.reference.claim(intent, Chooser::Shop);
+        if claim.order.is_none() && intent.raw("invoice").is_some() {
+            return Err("it pays an invoice and names no order");
+        }
+        self.reference.admits(intent).then_some(claim).ok_or(FILTERED)
+    }
+
+    /// Lists refunds and disputes, unless the charge shows that there are none.
+    async fn add_deductions(
+        &self,
+        facts: &mut Facts,
+        intent: &Object<'_>,
+        prompt: Option<Prompt<'_>>,
+        units: &Units,
+    ) -> Result<(), ProviderError> {
+        let charge = intent.object("latest_charge");
+        let is_clear = |field, clear| {
+            facts.state != State::Final || charge.as_ref().is_some_and(|c| c.is(field, clear))
+        };
+        let signed_charge = Prompt::about(prompt, About::Charge);
+        let kinds: [(_, _, ReadDeduction, _); 2] = [
+            (
+                "refunds",
+                About::Refund,
+                objects::refund,
+                is_clear("amount_refunded", "0") && signed_charge.is_none(),
+            ),
+            ("disputes", About::Dispute, objects::dispute, is_clear("disputed", "false")),
+        ];
+        let (id, mut ever_refunded) = (intent.require::<String>("id")?, Amount::ZERO);
+        for (collection, about, read, is_clear) in kinds {
+            let signed = Prompt::about(prompt, about);
+            let pages = if is_clear && signed.is_none() {
+                Vec::new()
+            } else {
+                self.pages(collection, &id).await?
+            };
+            let listed = pages.iter().map(|page| rows(page)).collect::<Result<Vec<_>, _>>()?;
+            let listed = listed
+                .iter()
+                .flatten()
+                .filter(|row| link(row, "payment_intent").is_none_or(|of| of == id));
+            for object in listed.chain(signed) {
+                let (key, deduction) = (object.require::<String>("id")?, read(object, units)?);
+                if about == About::Refund && !facts.deductions.contains_key(&key) {
+                    ever_refunded =
+                        ever_refunded + Amount::from_minor(object.require("amount")?, 0);
+                }
+                let known = facts.deductions.entry(key).or_insert(deduction.clone());
+                *known = deduction.max(known.clone());
+            }
+        }
+        let totals = charge
+            .iter()
+            .chain(signed_charge)
+            .filter_map(|c| c.require::<Amount>("amount_refunded").ok());
+        if facts.state == State::Final && totals.max().is_some_and(|total| total > ever_refunded) {
+            return Err(ProviderError::unavailable(
+                "the charge shows refunds that are not listed yet",
+            ));
+        }
+        Ok(())
+    }
+
+    async fn pages(
+        &self,
+        collection: &str,
+        intent: &str,
+    ) -> Result<Vec<bytes::Bytes>, ProviderError> {
+        let (mut pages, mut after) = (Vec::new(), None::<String>);
+        while pages.len() < MAX_PAGES {
+            let mut query = vec![("payment_intent", intent), ("limit", "100")];
+            query.extend(after.as_deref().map(|id| ("starting_after", id)));
+            let page = self.api.get(&["v1", collection], &query).await?;
+            after = next_after(&page)?;
+            pages.push(page);
+            if after.is_none() {
+                return Ok(pages);
+            }
+        }
+        Err(ProviderError::unavailable(format!("{intent} has more {collection} than can be read")))
+    }
+}
+
+pub fn rows(page: &[u8]) -> Result<Vec<Object<'_>>, ProviderError> {
+    Object::parse(page)?.objects("data").ok_or_else(|| missing("data"))
+}
+
+/// The `starting_after` of the next page, if there is one.
+pub fn next_after(page: &[u8]) -> Result<Option<String>, ProviderError> {
+    if !Object::parse(page)?.is("has_more", "true") {
+        return Ok(None);
+    }
+    rows(page)?.last().ok_or_else(|| missing("data"))?.require("id").map(Some)
+}

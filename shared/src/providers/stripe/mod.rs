@@ -1,0 +1,109 @@
+//! Stripe: Checkout Sessions and PaymentIntents as one payment.
+//!
+//! The PaymentIntent is the record of money, and the key; a free order has only its Session. If a
+//! Session exists, it alone says which order the money is for.
+
+mod event;
+mod listing;
+mod lookup;
+mod objects;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use self::event::Event;
+use self::lookup::Lookup;
+use super::api::{Api, in_answer};
+use super::json::Object;
+use super::reference::Reference;
+use super::{
+    Identity, Kind, Listing, Provider, ProviderError, Reading, Rejection, Webhook, Window,
+    signature,
+};
+use crate::rules::ids::{EventId, Mode, PaymentId, digest};
+use crate::rules::time::{MINUTE, Time};
+use crate::secret::Secret;
+use crate::settings::{ConfigError, Section, Setting};
+
+pub const KIND: Kind = Kind {
+    name: "stripe",
+    api_url: "https://api.stripe.com",
+    keys: &["order_from", "only", "recipient"],
+    // 4,320 reads a month when idle, of an allowance of at least 10,000.
+    beat: MINUTE.saturating_mul(10),
+    build: Stripe::build,
+};
+
+struct Stripe {
+    mode: Mode,
+    reference: Reference,
+    /// The connected account whose payments these are; without one, the key's own account.
+    recipient: Option<String>,
+}
+
+impl Stripe {
+    fn build(section: &Section<'_>, mode: Mode) -> Result<Arc<dyn Provider>, ConfigError> {
+        let account = |setting: &Setting<'_>| {
+            let id = setting.text()?;
+            let is_id = id.starts_with("acct_")
+                && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+            is_id
+                .then(|| id.to_owned())
+                .ok_or_else(|| setting.error("must be a connected account's id, acct_…"))
+        };
+        let recipient = section.optional("recipient", account)?;
+        Ok(Arc::new(Self { mode, reference: Reference::read(section)?, recipient }))
+    }
+
+    fn lookup<'a>(&'a self, api: &Api<'a>) -> Result<Lookup<'a>, ProviderError> {
+        api.check_mode(self.mode, &["sk_test_", "rk_test_"], &["sk_live_", "rk_live_"])?;
+        let mut api = api.clone();
+        api.headers.extend(self.recipient.clone().map(|account| ("stripe-account", account)));
+        Ok(Lookup { api, reference: &self.reference })
+    }
+}
+
+#[async_trait]
+impl Provider for Stripe {
+    fn verify(&self, webhook: Webhook<'_>, secrets: &[Secret]) -> Result<(), Rejection> {
+        signature::verify("stripe-signature", webhook, secrets)
+    }
+
+    fn identify(&self, webhook: Webhook<'_>) -> Result<Identity, Rejection> {
+        let given = Object::parse(webhook.body).and_then(|event| event.require("id"));
+        let event = given.unwrap_or_else(|_| {
+            let derived = format!("unnamed_{}", hex::encode(digest(&[webhook.body])));
+            EventId::new(derived).expect("a digest is a valid id")
+        });
+        Ok(Identity { event, delivery: None, id_is_signed: true })
+    }
+
+    async fn read(&self, body: &[u8], _: Time, api: &Api<'_>) -> Result<Reading, ProviderError> {
+        let envelope = Object::parse(body)?;
+        let Some(event) = Event::read(&envelope)? else {
+            return Ok(Reading::Ignored("its type is not about a payment"));
+        };
+        if envelope.require::<bool>("livemode")? != (self.mode == Mode::Live) {
+            return Ok(Reading::Ignored("it belongs to the other mode"));
+        }
+        if event::account(&envelope) != self.recipient {
+            return Ok(Reading::Ignored("it belongs to another account than `recipient`"));
+        }
+        self.lookup(api)?.event(&event).await
+    }
+
+    async fn fetch(&self, id: &PaymentId, api: &Api<'_>) -> Result<Reading, ProviderError> {
+        self.lookup(api)?.payment(id).await.map_err(in_answer)
+    }
+
+    async fn list(
+        &self,
+        window: Window,
+        cursor: Option<&str>,
+        api: &Api<'_>,
+    ) -> Result<Listing, ProviderError> {
+        let api = self.lookup(api)?.api;
+        listing::page(window, cursor, self.recipient.as_deref(), &api).await.map_err(in_answer)
+    }
+}
