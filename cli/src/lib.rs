@@ -3,3 +3,5 @@
 pub mod check;
 pub mod dev;
 pub mod embedded;
+pub mod sandbox;
+pub mod standin;
