@@ -4,23 +4,29 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use paylatch::{check, dev};
+use paylatch::{check, demo, dev, sandbox};
 
 /// Receives payment webhooks and has a shop fulfil each paid order once
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Watch duplicate, late, forged and lost webhooks being handled; needs no account or network
+    Demo,
     /// Run the whole receiver on this machine, on an embedded store
     Dev(dev::Options),
     /// Check a configuration file
     Check { file: PathBuf },
+    /// Serve what the functions talk to under `sam local invoke`
+    Sandbox(sandbox::Options),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Demo => demo::run().await,
         Command::Dev(options) => dev::run(options).await,
         Command::Check { file } => check::run(&file),
+        Command::Sandbox(options) => sandbox::run(options).await,
     };
     result.map_or_else(
         |error| {
