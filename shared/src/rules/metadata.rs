@@ -38,9 +38,9 @@ impl Metadata {
     }
 }
 
-/// With its quotes, colon and comma.
+/// As it is written: with the key's quotes and escapes, a colon and a comma.
 fn size(key: &str, value: &RawValue) -> usize {
-    key.len() + value.get().len() + 4
+    serde_json::Value::from(key).to_string().len() + value.get().len() + 2
 }
 
 impl PartialEq for Metadata {
