@@ -121,8 +121,8 @@ impl Facts {
         }
         self.paid_at = Moment::best(self.paid_at, other.paid_at);
         self.final_at = Moment::best(self.final_at, other.final_at);
-        keep_greatest(&mut self.deductions, &other.deductions);
-        keep_greatest(&mut self.refs, &other.refs);
+        keep_greatest(&mut self.deductions, &other.deductions, |d| d.amount.scale());
+        keep_greatest(&mut self.refs, &other.refs, |_| ());
     }
 
     /// A total order on the parts that move together, with finality first so that it only sets.
@@ -143,9 +143,14 @@ impl Facts {
     }
 }
 
-fn keep_greatest<V: Clone + Ord>(ours: &mut BTreeMap<String, V>, theirs: &BTreeMap<String, V>) {
+/// `spelling` decides between values that are equal but shown differently.
+fn keep_greatest<V: Clone + Ord, S: Ord>(
+    ours: &mut BTreeMap<String, V>,
+    theirs: &BTreeMap<String, V>,
+    spelling: fn(&V) -> S,
+) {
     for (key, value) in theirs {
-        if ours.get(key).is_none_or(|known| known < value) {
+        if ours.get(key).is_none_or(|known| (known, spelling(known)) < (value, spelling(value))) {
             ours.insert(key.clone(), value.clone());
         }
     }
