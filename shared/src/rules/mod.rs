@@ -13,6 +13,8 @@ pub mod time;
 pub mod verdict;
 
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod tests;
 
 /// Whether serde may leave a field out. Stored items are billed by the kilobyte.
