@@ -8,7 +8,7 @@ use paylatch_core::ports::Clock;
 fn main() -> std::process::ExitCode {
     function::main(async {
         let receiver = &Setup::with_queue().await?.receiver();
-        lambda_http::run(service_fn(|event: Request| async move {
+        gateway::run(service_fn(|event: Request| async move {
             Ok::<_, Error>(receiver.api(gateway::request(&event, SystemClock.now())).await)
         }))
         .await

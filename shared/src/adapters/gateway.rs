@@ -1,10 +1,35 @@
 //! Turns API Gateway's events, payload 1.0 and 2.0, into requests for the pipeline.
 
-use lambda_http::RequestExt;
-use lambda_http::request::RequestContext;
+use lambda_http::request::{LambdaRequest, RequestContext};
+use lambda_http::tower::ServiceExt;
+use lambda_http::{Adapter, Error, LambdaEvent, RequestExt, Service, lambda_runtime};
 
-use crate::pipeline::Request;
+use crate::pipeline::{Request, Response};
 use crate::rules::time::Time;
+
+/// As `lambda_http::run`, with each event [repaired](repair) first.
+pub async fn run(
+    handler: impl Service<lambda_http::Request, Response = Response, Error = Error, Future: Send>,
+) -> Result<(), Error> {
+    let repaired = |event: LambdaEvent<_>| LambdaEvent::new(repair(event.payload), event.context);
+    lambda_runtime::run(Adapter::from(handler).map_request(repaired)).await
+}
+
+/// Takes out of an event what `lambda_http` would mishandle.
+pub fn repair(mut event: LambdaRequest) -> LambdaRequest {
+    match &mut event {
+        // It would replace all of a header's values with the last one.
+        LambdaRequest::ApiGatewayV1(event) => {
+            for name in event.multi_value_headers.keys() {
+                event.headers.remove(name);
+            }
+        }
+        // It would panic on a character that a URI may not hold. No route reads the query.
+        LambdaRequest::ApiGatewayV2(event) => event.raw_query_string = None,
+        _ => {}
+    }
+    event
+}
 
 /// `now` stands in for the time of arrival if the gateway gives none.
 pub fn request(event: &lambda_http::Request, now: Time) -> Request<'_> {
