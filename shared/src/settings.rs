@@ -126,16 +126,18 @@ impl<'a> Setting<'a> {
         allowed.ok_or_else(|| self.error(format!("must be a whole number from {min} to {max}")))
     }
 
+    /// The values of a list, or else the one value.
+    pub fn each(&self) -> Vec<Self> {
+        let member = |value: &'a Spanned<_>| Self { value, span: value.span(), ..self.clone() };
+        self.value()
+            .as_array()
+            .map_or_else(|| vec![self.clone()], |all| all.iter().map(member).collect())
+    }
+
     /// One value, or a list of at least one.
     pub fn parse_each<T: FromStr<Err: Display>>(&self) -> Result<Vec<T>, ConfigError> {
-        let Some(values) = self.value().as_array() else { return Ok(vec![self.parse()?]) };
-        if values.is_empty() {
-            return Err(self.error("must list at least one value"));
-        }
-        values
-            .iter()
-            .map(|value| Self { value, span: value.span(), ..self.clone() }.parse())
-            .collect()
+        let values: Vec<T> = self.each().iter().map(Self::parse).collect::<Result<_, _>>()?;
+        if values.is_empty() { Err(self.error("must list at least one value")) } else { Ok(values) }
     }
 
     pub fn section(&self) -> Result<Section<'a>, ConfigError> {

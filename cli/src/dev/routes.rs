@@ -12,7 +12,7 @@ use axum::serve::ListenerExt;
 use futures::StreamExt;
 use http::StatusCode;
 use paylatch_core::adapters::SystemClock;
-use paylatch_core::pipeline::{MAX_BODY_BYTES, Pipeline, Request};
+use paylatch_core::pipeline::{MAX_BODY_BYTES, Pipeline, Request, is_api_path};
 use paylatch_core::ports::Clock;
 use tokio::net::TcpListener;
 
@@ -42,7 +42,7 @@ async fn handle(
         let (method, path, headers) = (&head.method, head.uri.path(), &head.headers);
         let request = Request { method, path, headers, body: &body, received_at };
         let receiver = pipeline.receiver();
-        if path.starts_with("/orders/") {
+        if is_api_path(path) {
             receiver.api(request).await
         } else {
             receiver.ingest(request).await

@@ -51,6 +51,5 @@ pub fn request(event: &lambda_http::Request, now: Time) -> Request<'_> {
 /// named `webhooks` or `orders`, so it is dropped only if a route follows it.
 fn without_stage<'a>(path: &'a str, stage: Option<&str>) -> &'a str {
     let rest = stage.and_then(|stage| path.strip_prefix('/')?.strip_prefix(stage));
-    rest.filter(|rest| rest.starts_with("/webhooks/") || rest.starts_with("/orders/"))
-        .unwrap_or(path)
+    rest.filter(|rest| rest.starts_with("/webhooks/") || is_api_path(rest)).unwrap_or(path)
 }

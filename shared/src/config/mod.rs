@@ -66,6 +66,14 @@ impl Config {
         let mut sources = BTreeMap::new();
         for setting in listed.section()?.entries() {
             let source = Source::read(&setting, mode)?;
+            let chain = |source: &Source| source.provider.chain().map(|chain| chain.profile().name);
+            if chain(&source).is_some()
+                && sources.values().any(|other| chain(other) == chain(&source))
+            {
+                return Err(setting.error(
+                    "watches the same chain as another source; list all its assets in one",
+                ));
+            }
             sources.insert(source.name.clone(), source);
         }
         if sources.is_empty() {

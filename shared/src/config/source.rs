@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::url::read_url;
 use crate::providers::{self, Kind, Provider};
@@ -33,6 +34,16 @@ impl Source {
         PaymentKey { provider: self.kind.name.into(), id: id.clone() }
     }
 
+    /// How often its provider's objects are listed.
+    pub fn beat(&self) -> Duration {
+        self.provider.chain().map_or(self.kind.beat, |chain| chain.profile().beat)
+    }
+
+    /// The decimal places that a price in `currency` may have here, or `None` if it is unknown.
+    pub fn decimals(&self, currency: &Currency) -> Option<u8> {
+        decimals(&*self.provider, currency)
+    }
+
     pub(super) fn read(setting: &Setting<'_>, mode: Mode) -> Result<Self, ConfigError> {
         let is_plain = setting.key.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
         let name =
@@ -54,26 +65,43 @@ impl Source {
         let kind = kind.ok_or_else(|| provider.error(format!("must be {names}")))?;
         section.allow(&[KEYS, kind.keys].concat())?;
         let api_url = section.optional("api_url", |url| Ok(read_url(url, mode)?.to_string()))?;
+        let provider = (kind.build)(&section, mode)?;
+        let tolerance = section.optional("tolerance", |table| read_tolerance(table, &*provider))?;
         Ok(Self {
             name,
             kind,
             secrets: section.require("secrets", "secrets = [\"env:HOOK_SECRET\"]")?.parse_each()?,
             api_key: section.require("api_key", "api_key = \"env:API_KEY\"")?.parse()?,
             api_url: api_url.as_deref().unwrap_or(kind.api_url).trim_end_matches('/').into(),
-            provider: (kind.build)(&section, mode)?,
+            provider,
             require_registration: section.optional("require_registration", Setting::flag)?
                 == Some(true),
-            tolerance: section.optional("tolerance", read_tolerance)?.unwrap_or_default(),
+            tolerance: tolerance.unwrap_or_default(),
             since: section.optional("since", read_time)?,
         })
     }
 }
 
-fn read_tolerance(setting: &Setting<'_>) -> Result<BTreeMap<Currency, Amount>, ConfigError> {
+fn decimals(provider: &dyn Provider, currency: &Currency) -> Option<u8> {
+    match provider.chain() {
+        Some(chain) => chain.profile().asset(currency).map(|asset| asset.decimals),
+        None => currency.decimals(),
+    }
+}
+
+fn read_tolerance(
+    setting: &Setting<'_>,
+    provider: &dyn Provider,
+) -> Result<BTreeMap<Currency, Amount>, ConfigError> {
     let read = |entry: Setting<'_>| {
-        let known = entry.key.parse().ok().filter(|code: &Currency| code.decimals().is_some());
-        let currency =
-            known.ok_or_else(|| entry.error("must be an ISO 4217 code, USDC or USDT"))?;
+        let known =
+            entry.key.parse().ok().filter(|code: &Currency| decimals(provider, code).is_some());
+        let allowed = if provider.chain().is_some() {
+            "one of this source's assets"
+        } else {
+            "an ISO 4217 code, USDC or USDT"
+        };
+        let currency = known.ok_or_else(|| entry.error(format!("must be {allowed}")))?;
         Ok((currency, entry.parse()?))
     };
     setting.section()?.entries().map(read).collect()

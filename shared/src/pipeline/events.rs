@@ -1,20 +1,31 @@
 //! Takes a stored event through to its payments and orders, and only then finishes it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
 
+use super::chain::Prompt;
 use super::fulfil::Visit;
-use super::records::{Content, Event, Followed, Progress};
+use super::records::{Content, Event, Followed, Origin, Progress};
 use super::table::{Record, Slot};
 use super::{Error, Pipeline, Run};
 use crate::config::Source;
 use crate::ports::{Key, describe};
 use crate::providers::{ProviderError, Reading};
-use crate::rules::time::{Backoff, DAY, HOUR};
+use crate::rules::ids::EventId;
+use crate::rules::payment::Observation;
+use crate::rules::time::{Backoff, DAY};
 
 /// How long to ask for an object that the provider says it does not have.
 const NOT_FOUND_FOR: Duration = DAY.saturating_mul(3);
+
+/// Where some observations came from.
+#[derive(Clone, Copy)]
+pub(super) struct Provenance<'a> {
+    pub event: &'a EventId,
+    pub origin: Origin,
+}
 
 impl Pipeline {
     pub(super) async fn process_event(&self, key: Key, run: Run) -> Result<(), Error> {
@@ -26,37 +37,65 @@ impl Pipeline {
         let Some(event) = slot.value().filter(is_ready).cloned() else { return Ok(()) };
         // Before the provider is asked, which may fail for longer than the start's grace.
         self.receiver.starts(event.received_at).await?;
-        let (source, observations) = match self.read_event(&event).await {
-            Ok((source, Reading::Observed(observations))) => (source, observations),
-            Ok((_, Reading::Ignored(why))) => {
-                tracing::info!(why, "event ignored");
+        let done = Progress::Done { at: self.now() };
+        let progress = match self.read_event(&event).await {
+            Ok((source, Reading::Observed(seen))) => {
+                let provenance = Provenance { event: &event.id, origin: event.origin };
                 return self
-                    .advance(&mut slot, Progress::Ignored { at: self.now(), why: why.into() })
+                    .apply(source, &seen, provenance, self.advance(&mut slot, done), run)
                     .await;
             }
-            Err(error) => return self.advance(&mut slot, self.setback(&event, &error)).await,
+            Ok((source, Reading::Transaction(tx))) => {
+                let chain =
+                    source.provider.chain().expect("only a chain has transactions").profile().name;
+                let (transaction, _) = self
+                    .prompt(chain, &tx, Prompt::Notified(event.origin, event.received_at))
+                    .await?;
+                self.advance(&mut slot, done).await?;
+                return self.follow_transaction(transaction, run).await;
+            }
+            Ok((_, Reading::Ignored(why))) => {
+                tracing::info!(why, "event ignored");
+                Progress::Ignored { at: self.now(), why: why.into() }
+            }
+            Err(error) => self.setback(&event, &error),
         };
+        self.advance(&mut slot, progress).await
+    }
+
+    /// Takes observations to their payments, accounts and orders. Only if every one of those writes
+    /// is made does `finish` run, to clear the due mark that has covered them.
+    pub(super) async fn apply(
+        &self,
+        source: &Source,
+        observations: &[Observation],
+        provenance: Provenance<'_>,
+        finish: impl Future<Output = Result<(), Error>>,
+        run: Run,
+    ) -> Result<(), Error> {
         let mut payments: Vec<Slot<Followed>> = Vec::new();
-        for observation in &observations {
-            payments.push(self.absorb(source, observation, &event).await?);
+        for observation in observations {
+            payments.push(self.absorb(source, observation, provenance.origin).await?);
         }
-        let shares = payments.iter().filter_map(Slot::value).flat_map(|followed| {
-            let payment = &followed.payment;
-            let orders = payment.former_order.iter().chain(&payment.claim.order);
-            orders
-                .filter(|_| !payment.dormant)
-                .map(|order| self.credit(order, payment, &event.id, run))
-        });
-        let visits: Vec<Result<Visit<'_>, Error>> = join_all(shares.collect::<Vec<_>>()).await;
+        let mut credits = Vec::new();
+        for Followed { payment, .. } in
+            payments.iter().filter_map(Slot::value).filter(|f| !f.payment.dormant)
+        {
+            for account in
+                payment.claims().filter_map(|claim| claim.account.as_ref()).collect::<BTreeSet<_>>()
+            {
+                self.receiver.count_deposit(account, payment).await?;
+            }
+            let orders: BTreeSet<_> =
+                payment.claims().filter_map(|claim| claim.order.as_ref()).collect();
+            credits.extend(
+                orders.into_iter().map(|order| self.credit(order, payment, provenance.event, run)),
+            );
+        }
+        let visits: Vec<Result<Visit<'_>, Error>> = join_all(credits).await;
         // A lease that was taken is used, whatever became of the other writes.
         let is_complete = visits.iter().all(Result::is_ok);
-        let finish = async {
-            if is_complete {
-                self.advance(&mut slot, Progress::Done { at: self.now() }).await
-            } else {
-                Ok(())
-            }
-        };
+        let finish = async { if is_complete { finish.await } else { Ok(()) } };
         let calls =
             join_all(visits.into_iter().map(|visit| async { self.carry_out(visit?, run).await }));
         let (finished, called) = join(finish, calls).await;
@@ -84,13 +123,12 @@ impl Pipeline {
     /// What becomes of an event that could not be read this time.
     fn setback(&self, event: &Event, error: &Error) -> Progress {
         let why = describe(error);
-        let (is_hopeless, retry_after) = match error {
-            Error::Provider(ProviderError::Unreadable(_)) => (true, None),
+        let is_hopeless = match error {
+            Error::Provider(ProviderError::Unreadable(_)) => true,
             Error::Provider(ProviderError::NotFound(_)) => {
-                (self.now().since(event.received_at) > NOT_FOUND_FOR, None)
+                self.now().since(event.received_at) > NOT_FOUND_FOR
             }
-            Error::Provider(error) => (false, error.retry_after()),
-            _ => (false, None),
+            _ => false,
         };
         if is_hopeless {
             tracing::error!(why, "event unreadable; kept for an operator");
@@ -98,8 +136,7 @@ impl Pipeline {
         }
         let earlier =
             if let Progress::Failing { failures, .. } = event.progress { failures } else { 0 };
-        let backoff = Backoff::RETRY.wait(earlier, self.receiver.clock.random());
-        let retry_at = self.after(backoff.max(retry_after.unwrap_or_default().min(HOUR)));
+        let retry_at = self.after(self.wait_after(error, Backoff::RETRY, earlier));
         tracing::warn!(why, %retry_at, "event will be retried");
         Progress::Failing { failures: earlier.saturating_add(1), why, retry_at }
     }

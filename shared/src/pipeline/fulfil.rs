@@ -66,7 +66,8 @@ impl Receiver {
                 }
                 Err(Halt::Refused(refusal)) => return Ok(Err(refusal)),
                 Err(Halt::NeedsPages(numbers)) => {
-                    let reads = numbers.iter().map(|n| self.table.read::<Page>(page_key(id, *n)));
+                    let reads =
+                        numbers.iter().map(|n| self.table.read::<Page>(page_key(slot.key(), *n)));
                     let read = try_join_all(reads.collect::<Vec<_>>()).await?;
                     pages
                         .extend(read.iter().filter_map(Slot::value).map(|p| (p.number, p.clone())));
@@ -74,6 +75,17 @@ impl Receiver {
             }
         }
         Err(Error::Contended(slot.key().pk.clone()))
+    }
+
+    /// Stores a share for which the ledger at `owner` has no room.
+    pub(super) async fn write_page(&self, owner: &Key, share: &Share) -> Result<Page, Error> {
+        let mut slot = self.table.read(page_key(owner, share.page())).await?;
+        let add = |known: Option<&Page>| {
+            let mut page = known.cloned().unwrap_or_else(|| Page::new(share.page()));
+            page.record(share);
+            (Some(page.clone()), page)
+        };
+        self.table.update(&mut slot, add).await
     }
 }
 
@@ -117,10 +129,10 @@ impl Pipeline {
     ) -> Result<Visit<'_>, Error> {
         let table = &self.receiver.table;
         let mut visit = self.visit(id.clone(), table.read(order_key(id)).await?);
-        let share = Share::of(payment, id);
+        let share = Share::of(payment, payment.claim.order.as_ref() == Some(id));
         let record = |order: &mut Order, context: Context<'_>| {
             if order.ledger.has_room_for(&share) {
-                order.record(&share, &payment.claim.metadata, event, context.now);
+                order.record(&share, &payment.claim, event, context.now);
             }
         };
         let has_room =
@@ -130,14 +142,7 @@ impl Pipeline {
         }
         // Asked again, because a rival may have taken the last place.
         if !has_room(&visit) {
-            let mut slot = table.read(page_key(id, share.page())).await?;
-            let add = |known: Option<&Page>| {
-                let mut page =
-                    known.cloned().unwrap_or_else(|| Page::new(id.clone(), share.page()));
-                page.record(&share);
-                (Some(page.clone()), page)
-            };
-            let page = table.update(&mut slot, add).await?;
+            let page = self.receiver.write_page(visit.slot.key(), &share).await?;
             self.write(&mut visit, [(page.number, page)].into(), |_, _| {}, run).await?;
         }
         Ok(visit)

@@ -5,22 +5,24 @@ use std::time::Duration;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use super::records::{Body, Content, Event, Followed, Progress, event_key, key, payment_key};
+use super::chain::Prompt;
+use super::records::{
+    Body, Content, Event, Followed, Origin, Progress, event_key, key, payment_key,
+};
 use super::table::{Record, Slot};
 use super::{Error, Pipeline};
 use crate::config::Source;
 use crate::providers::{Lead, ProviderError, Window};
 use crate::rules::ids::{EventId, PaymentId, digest};
 use crate::rules::payment::{Payment, State};
-use crate::rules::time::{Backoff, HOUR, MINUTE, Time};
+use crate::rules::time::{Backoff, MINUTE, Time};
 
 /// Listings overlap, because a provider's list may lag and its clock differ.
 const OVERLAP: Duration = MINUTE.saturating_mul(15);
 const LEADS_AT_ONCE: usize = 16;
 /// After this many failures in a row, the saved cursor itself may be what is refused.
 const FAILURES_PER_CURSOR: u32 = 5;
-const RETRY: Backoff =
-    Backoff { first: Duration::from_secs(30), longest: MINUTE.saturating_mul(10) };
+const FIRST_RETRY: Duration = Duration::from_secs(30);
 
 /// How far a source has been reconciled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,13 +55,16 @@ impl Pipeline {
         let mut found = 0;
         let result = self.list_pages(source, &mut point, &mut found, stop_at).await;
         if let Err(error) = &result {
-            let asked = if let Error::Provider(error) = error { error.retry_after() } else { None };
-            let backoff = RETRY.wait(point.failures, self.receiver.clock.random());
-            point.next_at = self.after(backoff.max(asked.unwrap_or_default().min(HOUR)));
+            // An outage must not cost more requests than health does.
+            point.next_at = self.after(self.wait_after(
+                error,
+                Backoff { first: FIRST_RETRY, longest: source.beat() },
+                point.failures,
+            ));
             point.failures += 1;
-            point
-                .place
-                .take_if(|_| asked.is_none() && point.failures.is_multiple_of(FAILURES_PER_CURSOR));
+            point.place.take_if(|_| {
+                error.retry_after().is_none() && point.failures.is_multiple_of(FAILURES_PER_CURSOR)
+            });
         }
         // Of two overlapping runs, the one that has covered more keeps its checkpoint.
         let save = |known: Option<&Checkpoint>| {
@@ -68,7 +73,13 @@ impl Pipeline {
             (is_ahead.then(|| point.clone()), ())
         };
         table.update(&mut slot, save).await?;
-        result.map(|()| found)
+        result?;
+        if let (Some(chain), true) =
+            (source.provider.chain(), point.covered > read.and_then(|read| read.covered))
+        {
+            self.do_chores(source, chain, stop_at).await?;
+        }
+        Ok(found)
     }
 
     /// Moves `point` on after each page whose findings are stored.
@@ -91,19 +102,21 @@ impl Pipeline {
                     ProviderError::unavailable("the provider's cursor does not advance").into()
                 );
             }
-            let leads: Vec<_> = page
-                .leads
-                .into_iter()
-                .map(|lead| self.follow_lead(source, lead, point.start))
-                .collect();
+            let (resends, leads): (Vec<_>, Vec<_>) =
+                page.leads.into_iter().partition(|lead| matches!(lead, Lead::Resend { .. }));
+            let leads: Vec<_> =
+                leads.into_iter().map(|lead| self.follow_lead(source, lead, point.start)).collect();
             let stored: Vec<bool> =
                 stream::iter(leads).buffer_unordered(LEADS_AT_ONCE).try_collect().await?;
             *found += stored.into_iter().filter(|stored| *stored).count();
+            for resend in resends.into_iter().take_while(|_| self.now() < stop_at) {
+                self.follow_lead(source, resend, point.start).await?;
+            }
             point.failures = 0;
             point.place = page.next.map(|cursor| (window, cursor));
             if point.place.is_none() {
                 point.covered = Some(window.until);
-                point.next_at = window.until + source.kind.beat.min(self.wait_cap);
+                point.next_at = window.until + source.beat().min(self.wait_cap);
                 break;
             }
         }
@@ -118,6 +131,24 @@ impl Pipeline {
                 let event =
                     Event::found(&source.name, id, Content::Body(Body::Text(body)), self.now());
                 return self.store_event(slot, event, |_| false).await;
+            }
+            Lead::Transaction { tx, seen_at } => {
+                let Some(chain) = source.provider.chain() else { return Ok(false) };
+                let prompt = Prompt::Notified(Origin::Reconciler, seen_at);
+                let (slot, is_news) = self.prompt(chain.profile().name, &tx, prompt).await?;
+                if is_news {
+                    self.receiver.ring(slot.key()).await;
+                }
+                return Ok(is_news);
+            }
+            Lead::Resend { id, failed_at } => {
+                // The money is recorded by now, so a refusal only leaves a row in the provider's list.
+                if let Some(chain) = source.provider.chain().filter(|_| failed_at >= start)
+                    && let Err(error) = chain.resend(&id, &self.provider_api(source).await?).await
+                {
+                    tracing::warn!(%error, "cannot have a notification sent again");
+                }
+                return Ok(false);
             }
             Lead::State { payment, state, created_at } => {
                 let is_news = match self.stored_payment(source, &payment).await? {

@@ -20,7 +20,8 @@ pub fn fulfill_key(mode: Mode, order: &OrderId) -> String {
 }
 
 pub(super) fn fulfill(mode: Mode, order: &Order, now: Time) -> String {
-    envelope("order.fulfill", now, fulfill_key(mode, &order.id), mode, Snapshot::of(order)).body
+    let kind = if order.account.is_some() { "deposit.credit" } else { "order.fulfill" };
+    envelope(kind, now, fulfill_key(mode, &order.id), mode, Snapshot::of(order)).body
 }
 
 pub(super) fn order_updated(mode: Mode, order: &Order) -> Message {

@@ -3,8 +3,10 @@
 //! The table is the truth and the queue only a doorbell: every write that leaves work undone marks
 //! an item as due, and the sweep finishes whatever a crash or a lost message left.
 
+mod accounts;
 mod announce;
 mod api;
+pub mod chain;
 mod courier;
 mod events;
 mod fulfil;
@@ -22,13 +24,14 @@ pub mod table;
 mod web;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
-pub use self::api::MIN_TOKEN_CHARS;
+pub use self::api::{MIN_TOKEN_CHARS, is_api_path};
 pub use self::courier::{signature_header, signing_key};
 pub use self::ingest::MAX_BODY_BYTES;
 pub use self::reconcile::Report;
@@ -40,7 +43,8 @@ use crate::config::{Config, Source};
 use crate::ports::{Cause, Clock, Http, Invoker, Queue, Store, StoreError, Vault};
 use crate::providers::ProviderError;
 use crate::providers::api::Api;
-use crate::rules::time::Time;
+use crate::rules::ids::SourceName;
+use crate::rules::time::{Backoff, HOUR, Time};
 use crate::secret::SecretRef;
 
 /// A fault of ours, or of a service that we depend on. The work stays due.
@@ -62,6 +66,13 @@ pub enum Error {
     Provider(#[from] ProviderError),
     #[error("a bug in paylatch stopped this job; please report the panic logged before this")]
     Panicked,
+}
+
+impl Error {
+    /// How long the provider asked us to wait.
+    fn retry_after(&self) -> Option<Duration> {
+        if let Self::Provider(error) = self { error.retry_after() } else { None }
+    }
 }
 
 /// What a [`Receiver`] is connected to.
@@ -113,17 +124,19 @@ pub struct Pipeline {
     wait_cap: Duration,
     call_slots: Semaphore,
     notice_slots: Semaphore,
+    height_requests: BTreeMap<SourceName, Mutex<()>>,
     /// Until this time, in milliseconds, the worker leaves notices to the sweep.
     notices_slow_until: AtomicI64,
 }
 
 impl Pipeline {
     pub fn new(receiver: Receiver, http: Arc<dyn Http>, invoker: Arc<dyn Invoker>) -> Self {
-        let Config { fulfill, notify, .. } = receiver.config();
+        let Config { fulfill, notify, sources, .. } = receiver.config();
         Self {
             call_slots: Semaphore::new(fulfill.concurrency as usize),
             notice_slots: Semaphore::new(notify.as_ref().map_or(0, |t| t.concurrency as usize)),
             notices_slow_until: AtomicI64::new(i64::MIN),
+            height_requests: sources.keys().map(|name| (name.clone(), Mutex::default())).collect(),
             wait_cap: Duration::MAX,
             receiver,
             http,
@@ -147,6 +160,12 @@ impl Pipeline {
     /// The end of a wait that the cap applies to.
     fn after(&self, wait: Duration) -> Time {
         self.now() + wait.min(self.wait_cap)
+    }
+
+    /// The wait after `error` and `earlier` earlier failures, or longer if the provider asks.
+    fn wait_after(&self, error: &Error, backoff: Backoff, earlier: u32) -> Duration {
+        let asked = error.retry_after().unwrap_or_default().min(HOUR);
+        backoff.wait(earlier, self.receiver.clock.random()).max(asked)
     }
 
     async fn provider_api<'a>(&'a self, source: &'a Source) -> Result<Api<'a>, Error> {

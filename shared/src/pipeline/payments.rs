@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::records::{Content, Event, Followed, Origin, payment_key};
+use super::records::{Content, Followed, Origin, payment_key};
 use super::table::Slot;
 use super::{Error, Pipeline, Run};
 use crate::config::Source;
@@ -18,9 +18,9 @@ impl Pipeline {
         &self,
         source: &Source,
         seen: &Observation,
-        event: &Event,
+        origin: Origin,
     ) -> Result<Slot<Followed>, Error> {
-        let start = self.receiver.starts(event.received_at).await?.of(source);
+        let start = self.receiver.starts(self.now()).await?.of(source);
         let key = source.payment_key(&seen.id);
         let mut slot = self.receiver.table.read(payment_key(&key)).await?;
         let merge = |known: Option<&Followed>| {
@@ -36,14 +36,12 @@ impl Pipeline {
             let (payment, was_unmatched) =
                 (&mut followed.payment, known.is_some_and(|k| k.payment.is_unmatched()));
             payment.observe(seen, now);
-            payment.dormant &=
-                event.origin == Origin::Reconciler && payment.facts.final_before(start);
+            payment.dormant &= origin == Origin::Reconciler && payment.facts.final_before(start);
             let is_renamed = !self.receiver.config.sources.contains_key(&payment.source);
             if is_renamed {
                 payment.source = source.name.clone();
             }
-            let is_reopened =
-                known.is_some_and(|k| k.look_at.is_none()) && payment.facts.state.is_open();
+            let is_reopened = known.is_some_and(|k| k.look_at.is_none()) && payment.needs_looks();
             if is_renamed || is_reopened {
                 payment.touch(now);
             }
@@ -74,7 +72,7 @@ impl Pipeline {
             let failure = self.look_again(payment).await.err();
             let retry_after = failure.map(|error| {
                 tracing::warn!(error = describe(&error), "cannot look at an open payment");
-                if let Error::Provider(error) = error { error.retry_after() } else { None }
+                error.retry_after()
             });
             let postpone = |followed: &mut Followed| {
                 let wait =

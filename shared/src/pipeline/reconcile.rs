@@ -28,10 +28,14 @@ pub struct Report {
     pub failed: usize,
     /// How long the longest-waiting item had been due.
     pub overdue_seconds: u64,
-    /// This and the next two count to 100 at most.
+    /// This and those after it count to 100 at most.
     pub held: usize,
     pub unmatched: usize,
     pub stuck: usize,
+    /// Addresses that hold more than their transfers explain.
+    pub unexplained: usize,
+    /// Chains with subscriptions that the provider has switched off.
+    pub disabled: usize,
 }
 
 /// A digest of the policies by which the held orders were last judged.
@@ -54,8 +58,11 @@ impl Pipeline {
             self.rejudge(run, stop_at),
         )
         .await;
-        let counts =
-            join_all([List::Held, List::Unmatched, List::Stuck].map(|list| self.count(list))).await;
+        let counts = join_all(
+            [List::Held, List::Unmatched, List::Stuck, List::Unexplained, List::Disabled]
+                .map(|list| self.count(list)),
+        )
+        .await;
         let mut failed = work.failed + later.failed;
         let mut settle = |part: &str, result: Result<usize, Error>| {
             result.unwrap_or_else(|error| {
@@ -70,8 +77,8 @@ impl Pipeline {
         let counts: Vec<usize> = counts.into_iter().map(|count| settle("lists", count)).collect();
         let earliest = work.earliest.into_iter().chain(later.earliest).min();
         let overdue_seconds = earliest.map_or(0, |at| began.since(at).as_secs());
-        let (held, unmatched, stuck) = (counts[0], counts[1], counts[2]);
-        if resumed + found + failed + held + unmatched + stuck > 0 {
+        let [held, unmatched, stuck, unexplained, disabled] = std::array::from_fn(|at| counts[at]);
+        if resumed + found + failed + counts.iter().sum::<usize>() > 0 {
             tracing::info!(
                 resumed,
                 found,
@@ -80,10 +87,22 @@ impl Pipeline {
                 held,
                 unmatched,
                 stuck,
+                unexplained,
+                disabled,
                 "reconciled"
             );
         }
-        Report { resumed, found, failed, overdue_seconds, held, unmatched, stuck }
+        Report {
+            resumed,
+            found,
+            failed,
+            overdue_seconds,
+            held,
+            unmatched,
+            stuck,
+            unexplained,
+            disabled,
+        }
     }
 
     async fn count(&self, list: List) -> Result<usize, Error> {

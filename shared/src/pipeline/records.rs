@@ -20,7 +20,7 @@ use crate::rules::time::{DAY, Time};
 /// Longer than any provider's retries and manual re-sends.
 const KEEP_EVENTS: Duration = DAY.saturating_mul(90);
 /// After this many failures, about five minutes' worth, an operator should know.
-const STUCK_AFTER_FAILURES: u32 = 6;
+pub(super) const STUCK_AFTER_FAILURES: u32 = 6;
 
 /// The kinds of record that can be due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,8 @@ pub enum Job {
     Event,
     Payment,
     Order,
+    Transaction,
+    Address,
 }
 
 impl Job {
@@ -36,6 +38,8 @@ impl Job {
             "event" => Some(Self::Event),
             "payment" => Some(Self::Payment),
             "order" if key.sk == ONLY => Some(Self::Order),
+            "tx" => Some(Self::Transaction),
+            "address" if key.sk == ONLY => Some(Self::Address),
             _ => None,
         }
     }
@@ -61,8 +65,9 @@ pub fn order_key(order: &OrderId) -> Key {
     key(format!("order#{order}"))
 }
 
-pub fn page_key(order: &OrderId, number: u8) -> Key {
-    Key { sk: format!("page#{number}"), ..order_key(order) }
+/// A page of the ledger of the order or account at `owner`.
+pub fn page_key(owner: &Key, number: u8) -> Key {
+    Key { pk: owner.pk.clone(), sk: format!("page#{number}") }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

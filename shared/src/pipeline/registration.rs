@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use crate::config::Config;
+use crate::config::{Config, Source};
 use crate::providers::json::Object;
+use crate::rules::ids::SourceName;
 use crate::rules::metadata::Metadata;
 use crate::rules::money::{Amount, AmountError, Currency};
 use crate::rules::verdict::{Accept, Terms};
@@ -81,22 +82,49 @@ pub fn read(bytes: &[u8], config: &Config) -> Result<Terms, Invalid> {
 }
 
 fn read_accept(entry: &Value, at: usize, config: &Config) -> Result<Accept, Invalid> {
-    let fields =
-        Fields::new(entry, Some(format!("accept[{at}]")), &["amount", "currency", "source"])?;
+    let fields = Fields::new(
+        entry,
+        Some(format!("accept[{at}]")),
+        &["amount", "currency", "source", "address"],
+    )?;
     let amount: Option<Amount> = fields.parse("amount")?;
     let currency: Option<Currency> = fields.parse("currency")?;
-    let unknown = || fields.invalid("currency", "is unknown; use an ISO 4217 code, USDC or USDT");
-    let decimals = currency.as_ref().map(|code| code.decimals().ok_or_else(unknown)).transpose()?;
-    match (amount, decimals) {
-        (Some(_), None) => return Err(fields.invalid("currency", "is required beside an amount")),
-        (Some(amount), Some(decimals)) if !amount.fits(decimals) => {
-            return Err(fields.invalid("amount", AmountError::TooPrecise(decimals)));
-        }
-        _ => {}
-    }
-    let source = fields.parse("source")?;
+    let mut source: Option<SourceName> = fields.parse("source")?;
+    let address: Option<String> = fields.parse("address")?;
     if source.as_ref().is_some_and(|source| !config.sources.contains_key(source)) {
         return Err(fields.invalid("source", "must name a source in the configuration"));
     }
-    Ok(Accept { amount, currency, source })
+    let mut sources: Vec<&Source> = config
+        .sources
+        .values()
+        .filter(|one| source.as_ref().is_none_or(|name| *name == one.name))
+        .collect();
+    if let Some(currency) = &currency {
+        sources.retain(|source| source.decimals(currency).is_some());
+        let decimals = sources.iter().filter_map(|source| source.decimals(currency)).max();
+        let known =
+            "is unknown here; use an ISO 4217 code, USDC, USDT or one of a chain source's assets";
+        let decimals = decimals.ok_or_else(|| fields.invalid("currency", known))?;
+        if amount.is_some_and(|amount| !amount.fits(decimals)) {
+            return Err(fields.invalid("amount", AmountError::TooPrecise(decimals)));
+        }
+    } else if amount.is_some() {
+        return Err(fields.invalid("currency", "is required beside an amount"));
+    }
+    let Some(address) = address else {
+        return Ok(Accept { amount, currency, source, address: None });
+    };
+    if amount.is_none() {
+        return Err(fields.invalid(
+            "amount",
+            "is required beside an address, to which anyone can send any amount",
+        ));
+    }
+    let mut chains = sources.iter().filter_map(|one| Some((&one.name, one.provider.chain()?)));
+    let (Some((name, chain)), None) = (chains.next(), chains.next()) else {
+        return Err(fields.invalid("source", "must name the chain source that the address is on"));
+    };
+    source = Some(name.clone());
+    let address = chain.address(&address).map_err(|error| fields.invalid("address", error))?;
+    Ok(Accept { amount, currency, source, address: Some(address) })
 }

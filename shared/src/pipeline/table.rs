@@ -52,6 +52,10 @@ pub enum List {
     Unmatched,
     /// Events that cannot be read, or keep failing.
     Stuck,
+    /// Addresses that hold more than their transfers explain.
+    Unexplained,
+    /// Chains with subscriptions that the provider has switched off.
+    Disabled,
 }
 
 impl List {
@@ -62,6 +66,8 @@ impl List {
             Self::Surplus => "surplus",
             Self::Unmatched => "unmatched",
             Self::Stuck => "stuck",
+            Self::Unexplained => "unexplained",
+            Self::Disabled => "disabled",
         }
     }
 }
@@ -69,6 +75,11 @@ impl List {
 /// Something that is stored. Its index entries are derived from it, so they cannot disagree.
 pub trait Record: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {
     fn due(&self) -> Option<(Lane, Time)> {
+        None
+    }
+
+    /// Its place in the due index while it has no work: a group that the sweep does not read.
+    fn rota(&self) -> Option<(String, Time)> {
         None
     }
 
@@ -197,12 +208,13 @@ impl Table {
     fn encode<R: Record>(&self, key: &Key, record: &R) -> Item {
         let mark = |group: &str, at| Mark { group: format!("{}{group}", self.prefix), at };
         let shard = |lane: Lane| digest(&[key.pk.as_bytes()])[0] % lane.shards();
+        let due = record.due().map(|(lane, at)| (lane.group(shard(lane)), at));
         Item {
             key: self.full(key),
             version: Version(self.clock.random()),
             format: FORMAT,
             document: serde_json::to_string(record).expect("records are plain data"),
-            due: record.due().map(|(lane, at)| mark(&lane.group(shard(lane)), at)),
+            due: due.or_else(|| record.rota()).map(|(group, at)| mark(&group, at)),
             list: record.list().map(|(list, at)| mark(list.group(), at)),
             expires: record.expires(),
         }

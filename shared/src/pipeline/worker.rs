@@ -57,6 +57,10 @@ impl Pipeline {
                 Some(Job::Event) => self.process_event(item, run).await,
                 Some(Job::Payment) => self.follow_payment(item, run).await,
                 Some(Job::Order) => self.visit_order(item, run).await,
+                Some(Job::Transaction) => {
+                    self.follow_transaction(self.receiver.table.read(item).await?, run).await
+                }
+                Some(Job::Address) => self.adopt(self.receiver.table.read(item).await?, run).await,
                 None => Ok(()),
             }
         };

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT};
-use http::{HeaderMap, Request, StatusCode};
+use http::header::{ACCEPT, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::ProviderError;
@@ -45,8 +45,17 @@ impl Api<'_> {
         }
     }
 
-    /// Every segment of `path` and every part of `query` is escaped, so an id stays an id.
     pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Bytes, ProviderError> {
+        self.call(Method::GET, path, query).await?.body(self.now)
+    }
+
+    /// Every segment of `path` and every part of `query` is escaped, so an id stays an id.
+    pub async fn call(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<Answer, ProviderError> {
         let escaped =
             path.iter().map(|part| format!("/{}", utf8_percent_encode(part, PATH_SEGMENT)));
         let path: String = escaped.collect();
@@ -54,30 +63,25 @@ impl Api<'_> {
         let url =
             format!("{}{path}{}{query}", self.base_url, if query.is_empty() { "" } else { "?" });
         // The first use of a connection that was kept while the function slept can fail.
-        let response = match self.http.send(self.request(&url)?).await {
-            Err(_) => self.http.send(self.request(&url)?).await,
+        let response = match self.http.send(self.request(&method, &url)?).await {
+            Err(_) if method.is_safe() => self.http.send(self.request(&method, &url)?).await,
             answered => answered,
         };
-        let response = response.map_err(|error| {
-            ProviderError::unavailable(format!("GET {path}: {}", describe(&error)))
-        })?;
-        let fix = match response.status() {
-            StatusCode::OK => return Ok(response.into_body()),
-            StatusCode::NOT_FOUND => return Err(ProviderError::NotFound(path)),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                "; check api_key and its permissions"
+        match response {
+            Ok(response) => Ok(Answer { method, path, response }),
+            Err(error) => {
+                let why = format!("{method} {path}: {}", describe(&error));
+                Err(ProviderError::Unavailable { why, retry_after: None, passing: true })
             }
-            _ => "",
-        };
-        Err(ProviderError::Unavailable {
-            why: format!("GET {path} answered {}{fix}", response.status()),
-            retry_after: retry_after(response.headers(), self.now),
-        })
+        }
     }
 
-    fn request(&self, url: &str) -> Result<HttpRequest, ProviderError> {
-        let mut request = Request::get(url)
+    fn request(&self, method: &Method, url: &str) -> Result<HttpRequest, ProviderError> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(url)
             .header(USER_AGENT, AGENT)
+            .header(ACCEPT, "application/json")
             .header(AUTHORIZATION, format!("Bearer {}", self.key.expose()));
         for (name, value) in &self.headers {
             request = request.header(*name, value);
@@ -86,6 +90,33 @@ impl Api<'_> {
             ProviderError::unavailable(format!("cannot make a request ({error}); check api_key"))
         })?;
         Ok(HttpRequest { request, timeout: TIMEOUT, repeatable: true })
+    }
+}
+
+pub struct Answer {
+    method: Method,
+    pub path: String,
+    pub response: Response<Bytes>,
+}
+
+impl Answer {
+    /// The body of a success; any other status is an error.
+    pub fn body(self, now: Time) -> Result<Bytes, ProviderError> {
+        let Self { method, path, response } = self;
+        let status = response.status();
+        let fix = match status {
+            _ if status.is_success() => return Ok(response.into_body()),
+            StatusCode::NOT_FOUND => return Err(ProviderError::NotFound(path)),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                "; check api_key and its permissions"
+            }
+            _ => "",
+        };
+        Err(ProviderError::Unavailable {
+            why: format!("{method} {path} answered {status}{fix}"),
+            retry_after: retry_after(response.headers(), now),
+            passing: status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
+        })
     }
 }
 

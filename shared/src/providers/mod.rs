@@ -4,6 +4,8 @@
 //! it in [`ALL`].
 
 pub mod api;
+pub mod chain;
+mod chaingateway;
 pub mod json;
 mod reference;
 pub mod signature;
@@ -17,13 +19,14 @@ use async_trait::async_trait;
 use http::HeaderMap;
 
 use self::api::Api;
-use crate::rules::ids::{DeliveryId, EventId, Mode, PaymentId};
+use self::chain::Chain;
+use crate::rules::ids::{DeliveryId, EventId, Mode, PaymentId, TxId};
 use crate::rules::payment::{Deduction, Observation, State};
 use crate::rules::time::Time;
 use crate::secret::Secret;
 use crate::settings::{ConfigError, Section};
 
-pub static ALL: &[Kind] = &[stableops::KIND, stripe::KIND];
+pub static ALL: &[Kind] = &[stableops::KIND, stripe::KIND, chaingateway::KIND];
 
 /// A provider, as the configuration names it.
 pub struct Kind {
@@ -57,6 +60,8 @@ impl Webhook<'_> {
 pub enum Rejection {
     #[error("the {0} header is missing or malformed")]
     Header(&'static str),
+    #[error("the body's {0} is missing or malformed")]
+    Field(&'static str),
     #[error("the signature's timestamp is more than 300 seconds from the time of arrival")]
     Stale,
     #[error("the signature matches no configured secret")]
@@ -76,6 +81,8 @@ pub struct Identity {
 #[derive(Debug, PartialEq)]
 pub enum Reading {
     Observed(Vec<Observation>),
+    /// It names a transaction on the provider's [chain](Provider::chain), and proves no more.
+    Transaction(TxId),
     /// Not this merchant's money, or not about money, for this reason.
     Ignored(&'static str),
 }
@@ -88,12 +95,17 @@ pub enum ProviderError {
     #[error("the provider has no {0}; check that api_key belongs to this account and mode")]
     NotFound(String),
     #[error("{why}")]
-    Unavailable { why: String, retry_after: Option<Duration> },
+    Unavailable {
+        why: String,
+        retry_after: Option<Duration>,
+        /// An outage or a rate limit, as against an answer that we cannot use.
+        passing: bool,
+    },
 }
 
 impl ProviderError {
     pub fn unavailable(why: impl Into<String>) -> Self {
-        Self::Unavailable { why: why.into(), retry_after: None }
+        Self::Unavailable { why: why.into(), retry_after: None, passing: false }
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
@@ -122,6 +134,10 @@ pub enum Lead {
     Deduction { payment: PaymentId, id: String, deduction: Deduction },
     /// A whole event with a signed id, as its webhook would carry it. News if it is not stored.
     Event { id: EventId, body: String },
+    /// A notification of a transaction. News if it is later than all that is stored of that.
+    Transaction { tx: TxId, seen_at: Time },
+    /// A failed notification, to [ask for again](Chain::resend) once the page's news is stored.
+    Resend { id: String, failed_at: Time },
 }
 
 #[derive(Debug, Default)]
@@ -157,4 +173,9 @@ pub trait Provider: Send + Sync {
         cursor: Option<&str>,
         api: &Api<'_>,
     ) -> Result<Listing, ProviderError>;
+
+    /// For a provider that watches a chain.
+    fn chain(&self) -> Option<&dyn Chain> {
+        None
+    }
 }

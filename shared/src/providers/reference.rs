@@ -49,7 +49,7 @@ impl Reference {
         let mut texts = self.order_from.iter().filter_map(|path| object.text(&path.0));
         let order = texts.find(|text| !text.trim().is_empty()).and_then(|id| OrderId::new(id).ok());
         let metadata = object.raw("metadata").map(Metadata::trimmed).unwrap_or_default();
-        Claim { order, chooser, decisive: false, metadata }
+        Claim { metadata, ..Claim::new(order, chooser) }
     }
 }
 

@@ -81,6 +81,19 @@ id! {
     SourceName
 }
 
+id! {
+    /// The shop's own id for a customer's balance, to which every deposit is credited.
+    AccountId
+}
+id! {
+    /// An address on a chain, in its one normal spelling.
+    Address
+}
+id! {
+    /// A transaction's hash, in its chain's normal spelling.
+    TxId
+}
+
 fn checked(text: String) -> Result<String, IdError> {
     if text.trim().is_empty() {
         Err(IdError::Empty)

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{OrderId, PaymentKey, SourceName, digest};
+use super::ids::{PaymentKey, SourceName, digest};
 use super::is_default;
 use super::money::{Amount, Currency};
 use super::payment::{Cause, Chooser, Moment, Payment, State};
@@ -23,6 +23,8 @@ pub struct Funds {
     pub source: SourceName,
     pub chooser: Chooser,
     pub state: State,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unconfirmed: bool,
     pub currency: Currency,
     pub amount: Amount,
     #[serde(default, skip_serializing_if = "Amount::is_zero")]
@@ -51,6 +53,7 @@ impl Funds {
             source: payment.source.clone(),
             chooser: payment.claim.chooser,
             state: facts.state,
+            unconfirmed: facts.unconfirmed,
             currency: facts.money.currency.clone(),
             amount,
             refunded,
@@ -76,7 +79,7 @@ impl Funds {
 
     fn is_like(&self, other: &Self, expires_at: Option<Time>) -> bool {
         (&self.source, self.chooser, self.state) == (&other.source, other.chooser, other.state)
-            && self.currency == other.currency
+            && (&self.currency, self.unconfirmed) == (&other.currency, other.unconfirmed)
             && self.is_late(expires_at) == other.is_late(expires_at)
     }
 
@@ -104,12 +107,17 @@ pub struct Share {
 }
 
 impl Share {
-    pub fn of(payment: &Payment, order: &OrderId) -> Self {
+    /// `is_ours` says whether the payment's present claim names the one who will hold this.
+    pub fn of(payment: &Payment, is_ours: bool) -> Self {
+        let mut refs = payment.facts.refs.clone();
+        refs.extend(
+            payment.claim.address.as_ref().map(|address| ("address".into(), address.to_string())),
+        );
         Self {
             payment: payment.key.clone(),
             revision: payment.revision,
-            funds: (payment.claim.order.as_ref() == Some(order)).then(|| Funds::of(payment)),
-            refs: payment.facts.refs.clone(),
+            funds: is_ours.then(|| Funds::of(payment)),
+            refs,
         }
     }
 
@@ -132,15 +140,14 @@ fn upsert(shares: &mut Vec<Share>, share: &Share) -> bool {
 /// Shares that did not fit in their order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Page {
-    pub order: OrderId,
     pub number: u8,
     revision: u64,
     shares: Vec<Share>,
 }
 
 impl Page {
-    pub fn new(order: OrderId, number: u8) -> Self {
-        Self { order, number, revision: 0, shares: Vec::new() }
+    pub fn new(number: u8) -> Self {
+        Self { number, revision: 0, shares: Vec::new() }
     }
 
     pub fn record(&mut self, share: &Share) {
@@ -210,6 +217,16 @@ impl Ledger {
     /// How many more payments count only through subtotals.
     pub fn unlisted(&self) -> usize {
         self.pages.values().map(|page| page.payments).sum()
+    }
+
+    /// The net money of those funds that `counts`, by currency.
+    pub fn totals(&self, counts: impl Fn(&Funds) -> bool) -> BTreeMap<&Currency, Amount> {
+        let mut totals = BTreeMap::<&Currency, Amount>::new();
+        for funds in self.funds().filter(|funds| counts(funds)) {
+            let total = totals.entry(&funds.currency).or_default();
+            *total = *total + funds.net();
+        }
+        totals
     }
 
     /// All the order's money.

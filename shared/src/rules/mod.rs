@@ -1,6 +1,8 @@
 //! What money, payments and orders mean. Everything here is pure: no I/O, clock, AWS type or
 //! provider JSON.
 
+pub mod account;
+pub mod chain;
 pub mod ids;
 pub mod ledger;
 pub mod metadata;

@@ -53,6 +53,31 @@ impl Amount {
         Self { units: U512::from(units), scale: scale.min(MAX_SCALE) }
     }
 
+    /// As [`Amount::from_minor`], from a big-endian 256-bit word.
+    pub fn from_word(word: [u8; 32], scale: u8) -> Self {
+        Self { units: U512::from_be_slice(&word), scale: scale.min(MAX_SCALE) }
+    }
+
+    /// Reads the digits of a JSON number, which may have an exponent: `1.0e-5`.
+    pub fn from_number(text: &str) -> Result<Self, AmountError> {
+        let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let Self { units, scale } = digits.parse()?;
+        let exponent: i8 = exponent.parse().map_err(|_| AmountError::Malformed)?;
+        let places = i16::from(scale) - i16::from(exponent);
+        match u8::try_from(places) {
+            Ok(scale) if scale <= MAX_SCALE => Ok(Self { units, scale }),
+            Ok(_) => Err(AmountError::TooPrecise(MAX_SCALE)),
+            Err(_) => format!("{units}{}", "0".repeat(places.unsigned_abs().into())).parse(),
+        }
+    }
+
+    /// The same value with exactly `decimals` places, if it [fits](Self::fits).
+    pub fn with_places(self, decimals: u8) -> Option<Self> {
+        let wide = self.shown_like(Self::from_minor(0, decimals));
+        let scale = decimals.min(wide.scale);
+        self.fits(decimals).then(|| Self { units: wide.units / ten_to(wide.scale - scale), scale })
+    }
+
     pub fn is_zero(&self) -> bool {
         self.units.is_zero()
     }

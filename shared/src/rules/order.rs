@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{EventId, OrderId, PaymentId};
+use super::ids::{AccountId, EventId, OrderId, PaymentId};
 use super::is_default;
 use super::ledger::{Ledger, Share};
 use super::metadata::Metadata;
 use super::money::Money;
 use super::outbox::{Attempts, Failure, Notice, Outcome, Owner};
-use super::payment::State;
+use super::payment::{Claim, State};
 use super::snapshot::Snapshot;
 use super::time::Time;
 use super::verdict::{Case, Hold, Policies, Terms, Verdict};
@@ -113,6 +113,9 @@ pub enum Refusal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub id: OrderId,
+    /// Set if this order is one deposit to an account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<AccountId>,
     /// Grows whenever the snapshot changes.
     pub version: u64,
     pub updated_at: Time,
@@ -141,6 +144,7 @@ impl Order {
     pub fn new(id: OrderId, now: Time) -> Self {
         Self {
             id,
+            account: None,
             version: 0,
             updated_at: now,
             status: Status::Open,
@@ -166,14 +170,14 @@ impl Order {
     }
 
     /// Takes in a payment for which the ledger has room.
-    pub fn record(&mut self, share: &Share, metadata: &Metadata, event: &EventId, now: Time) {
+    pub fn record(&mut self, share: &Share, claim: &Claim, event: &EventId, now: Time) {
         let had_money = self.ledger.funds().any(|funds| funds.state == State::Final);
         if !self.ledger.record(share) {
             return;
         }
         let Some(funds) = &share.funds else { return };
         if !had_money {
-            self.metadata = metadata.clone();
+            (self.metadata, self.account) = (claim.metadata.clone(), claim.account.clone());
         }
         let (payment, event_id) = (share.payment.id.clone(), event.clone());
         self.log(now, Happening::Payment { payment, state: funds.state, event_id });
@@ -276,8 +280,10 @@ impl Order {
 
     fn standing(&mut self, policies: &Policies) -> (Status, Option<Hold>) {
         let held = |hold| (Status::Held, Some(hold));
-        let (terms, canceled) = (self.terms.as_ref(), self.canceled);
-        let case = Case { funds: self.ledger.funds().collect(), terms, canceled, policies };
+        let (terms, canceled, is_deposit) =
+            (self.terms.as_ref(), self.canceled, self.account.is_some());
+        let case =
+            Case { funds: self.ledger.funds().collect(), terms, canceled, is_deposit, policies };
         let verdict = if self.is_called() {
             Verdict::Paid
         } else {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{OrderId, PaymentId, PaymentKey, SourceName};
+use super::ids::{AccountId, Address, OrderId, PaymentId, PaymentKey, SourceName};
 use super::is_default;
 use super::metadata::Metadata;
 use super::money::{Amount, Money};
@@ -95,6 +95,9 @@ pub struct Facts {
     pub sequence: u64,
     /// What was received once final; until then, what is expected.
     pub money: Money,
+    /// The provider suggests this money, but its answer cannot be read well enough to prove it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unconfirmed: bool,
     /// When the payer made the payment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paid_at: Option<Moment>,
@@ -111,13 +114,22 @@ pub struct Facts {
 impl Facts {
     pub fn new(state: State, money: Money) -> Self {
         let (deductions, refs) = Default::default();
-        Self { state, sequence: 0, money, paid_at: None, final_at: None, deductions, refs }
+        Self {
+            state,
+            sequence: 0,
+            money,
+            unconfirmed: false,
+            paid_at: None,
+            final_at: None,
+            deductions,
+            refs,
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
         if other.standing() > self.standing() {
             (self.state, self.sequence) = (other.state, other.sequence);
-            self.money = other.money.clone();
+            (self.money, self.unconfirmed) = (other.money.clone(), other.unconfirmed);
         }
         self.paid_at = Moment::best(self.paid_at, other.paid_at);
         self.final_at = Moment::best(self.final_at, other.final_at);
@@ -131,7 +143,7 @@ impl Facts {
         let is_final = self.state == State::Final;
         let sequence = if is_final { 0 } else { self.sequence };
         let money = (currency.is_certain(), currency, amount, amount.scale());
-        (is_final, sequence, self.state, money, Reverse(self.sequence))
+        (is_final, sequence, self.state, money, self.unconfirmed, Reverse(self.sequence))
     }
 
     pub fn deducted(&self, cause: Cause) -> Amount {
@@ -177,6 +189,19 @@ pub struct Claim {
     pub decisive: bool,
     #[serde(default, skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
+    /// The address that was paid, whose binding gave the order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<Address>,
+    /// Set for a deposit, whose order is the transfer itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<AccountId>,
+}
+
+impl Claim {
+    pub fn new(order: Option<OrderId>, chooser: Chooser) -> Self {
+        let metadata = Metadata::default();
+        Self { order, chooser, decisive: false, metadata, address: None, account: None }
+    }
 }
 
 /// One look at a payment, from a webhook or the provider's API.
@@ -197,9 +222,9 @@ pub struct Payment {
     pub changed_at: Time,
     pub facts: Facts,
     pub claim: Claim,
-    /// An order that it was taken from, which must stop listing it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub former_order: Option<OrderId>,
+    /// The claims that gave way, whose orders and accounts must stop listing it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former: Vec<Claim>,
     /// Set while it is known only as money from before the start, which touches no order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dormant: bool,
@@ -208,17 +233,17 @@ pub struct Payment {
 impl Payment {
     pub fn new(key: PaymentKey, source: SourceName, seen: Observation, now: Time) -> Self {
         let Observation { facts, claim, .. } = seen;
-        let (former_order, dormant) = (None, false);
-        Self { key, source, revision: 1, changed_at: now, facts, claim, former_order, dormant }
+        let (former, dormant) = (Vec::new(), false);
+        Self { key, source, revision: 1, changed_at: now, facts, claim, former, dormant }
     }
 
     /// Takes in an observation, and says whether it was news.
     pub fn observe(&mut self, seen: &Observation, now: Time) -> bool {
         let before = self.clone();
-        if self.yields_to(&seen.claim) {
-            let former = std::mem::replace(&mut self.claim, seen.claim.clone()).order;
-            if former.is_some() && former != self.claim.order {
-                self.former_order = former;
+        if self.yields_to(seen) {
+            let former = std::mem::replace(&mut self.claim, seen.claim.clone());
+            if former.order.is_some() && !self.former.contains(&former) {
+                self.former.push(Claim { metadata: Metadata::default(), ..former });
             }
         }
         self.facts.merge(&seen.facts);
@@ -229,14 +254,27 @@ impl Payment {
         news
     }
 
+    /// Its claim, and those that gave way.
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.former.iter().chain([&self.claim])
+    }
+
+    /// Whether it is open, and not followed through a chain's transaction.
+    pub fn needs_looks(&self) -> bool {
+        self.facts.state.is_open() && self.claim.address.is_none() && !self.dormant
+    }
+
     pub fn touch(&mut self, now: Time) {
         self.revision += 1;
         self.changed_at = now;
     }
 
     /// The first claim wins. A decisive one replaces another only while the money cannot have
-    /// counted for a different order.
-    fn yields_to(&self, claim: &Claim) -> bool {
+    /// counted for a different order; so does a transfer that pays another address when mined again.
+    fn yields_to(&self, Observation { claim, facts, .. }: &Observation) -> bool {
+        if claim.address != self.claim.address {
+            return self.facts.state != State::Final && facts.standing() > self.facts.standing();
+        }
         let same_order = claim.order == self.claim.order;
         match (self.claim.decisive, claim.decisive) {
             (true, false) => false,
@@ -257,7 +295,7 @@ impl Payment {
     /// is followed too, because its reference may still be added.
     pub fn follow_after(&self, now: Time) -> Option<Duration> {
         let quiet = now.since(self.changed_at);
-        let followed = (self.facts.state.is_open() && !self.dormant) || self.is_unmatched();
+        let followed = self.needs_looks() || self.is_unmatched();
         (followed && quiet < FOLLOW_FOR).then(|| quiet.clamp(5 * MINUTE, DAY))
     }
 }

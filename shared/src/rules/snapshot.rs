@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::ids::{OrderId, PaymentId, PaymentKey, SourceName};
+use super::ids::{AccountId, OrderId, PaymentId, PaymentKey, SourceName};
 use super::is_default;
 use super::ledger::{Funds, Share};
 use super::metadata::Metadata;
@@ -16,8 +16,8 @@ use super::verdict::{Accept, Hold};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Snapshot {
     pub order_id: OrderId,
-    /// Always null: the contract keeps it for deposits to an account.
-    pub account_id: Option<String>,
+    /// Set for a deposit.
+    pub account_id: Option<AccountId>,
     pub version: u64,
     pub status: Status,
     pub hold: Option<Hold>,
@@ -93,7 +93,7 @@ impl Snapshot {
             |(share, funds): (&Share, _)| PaymentView::new(&share.payment, funds, &share.refs);
         Self {
             order_id: order.id.clone(),
-            account_id: None,
+            account_id: order.account.clone(),
             version: order.version,
             status: order.status,
             hold: order.hold,
@@ -131,15 +131,9 @@ fn main_currency(order: &Order) -> Option<&Currency> {
 }
 
 fn other_money(order: &Order, main: Option<&Currency>) -> Vec<Money> {
-    let mut totals = BTreeMap::<&Currency, Amount>::new();
-    for funds in order.ledger.funds().filter(|funds| funds.state == State::Final) {
-        if Some(&funds.currency) != main && !funds.net().is_zero() {
-            let total = totals.entry(&funds.currency).or_default();
-            *total = *total + funds.net();
-        }
-    }
-    totals
-        .into_iter()
-        .map(|(currency, amount)| Money { amount, currency: currency.clone() })
-        .collect()
+    let is_other = |funds: &Funds| {
+        funds.state == State::Final && Some(&funds.currency) != main && !funds.net().is_zero()
+    };
+    let totals = order.ledger.totals(is_other).into_iter();
+    totals.map(|(currency, amount)| Money { amount, currency: currency.clone() }).collect()
 }

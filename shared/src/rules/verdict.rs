@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::SourceName;
+use super::ids::{Address, SourceName};
 use super::ledger::Funds;
 use super::metadata::Metadata;
 use super::money::{Amount, Currency, Money};
@@ -22,6 +22,9 @@ pub struct Accept {
     pub currency: Option<Currency>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceName>,
+    /// Bound to the order: money sent there is the order's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<Address>,
 }
 
 /// What the shop registered for an order.
@@ -83,6 +86,7 @@ pub enum Hold {
     Refunded,
     Disputed,
     BeforeStart,
+    Unconfirmed,
     Rejected,
     OutcomeUnknown,
     GaveUp,
@@ -112,6 +116,8 @@ pub struct Case<'a> {
     pub funds: Vec<&'a Funds>,
     pub terms: Option<&'a Terms>,
     pub canceled: bool,
+    /// A deposit is credited whatever its amount, so it needs no registration.
+    pub is_deposit: bool,
     pub policies: &'a Policies,
 }
 
@@ -122,6 +128,8 @@ impl Case<'_> {
             has_money.then_some(Hold::Canceled)
         } else if self.price_met().is_some() {
             return Verdict::Paid;
+        } else if self.funds.iter().any(|funds| funds.unconfirmed) {
+            Some(Hold::Unconfirmed)
         } else if self.met_on_time(|funds| funds.net() + funds.refunded).is_some() {
             Some(Hold::Refunded)
         } else if self.met_on_time(|funds| funds.amount).is_some() {
@@ -222,7 +230,9 @@ impl Case<'_> {
 
     /// Without a registered amount, only a price that the shop's server fixed can be trusted.
     fn may_pay(&self, accept: &Accept, funds: &Funds) -> bool {
-        let allowed = self.terms.is_some() || !self.policies.requires_registration(&funds.source);
+        let allowed = self.terms.is_some()
+            || self.is_deposit
+            || !self.policies.requires_registration(&funds.source);
         allowed && (accept.amount.is_some() || funds.chooser == Chooser::Shop)
     }
 }

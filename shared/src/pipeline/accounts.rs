@@ -1,0 +1,156 @@
+//! Binds addresses, and keeps each account's deposits and totals.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::chain::records::{Watched, account_key, address_key};
+use super::table::{Record, Slot};
+use super::{Error, Receiver};
+use crate::rules::account::Account;
+use crate::rules::chain::Holder;
+use crate::rules::ids::{AccountId, Address, PaymentId, SourceName};
+use crate::rules::is_default;
+use crate::rules::ledger::Share;
+use crate::rules::money::{Amount, Currency};
+use crate::rules::payment::Payment;
+use crate::rules::snapshot::PaymentView;
+
+/// An address on a configured chain.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ChainAddress {
+    pub chain: &'static str,
+    pub address: Address,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("address {0} is bound to another order or account, for ever; use a new address")]
+pub(super) struct Taken(Address);
+
+impl Receiver {
+    /// Binds all of `addresses` or, unless another claim races this one, none.
+    pub(super) async fn bind(
+        &self,
+        addresses: &[ChainAddress],
+        holder: &Holder,
+    ) -> Result<Result<(), Taken>, Error> {
+        let is_taken = |known: Option<&Watched>| {
+            known.and_then(|known| known.holder.as_ref()).is_some_and(|h| h != holder)
+        };
+        let mut slots: Vec<Slot<Watched>> = Vec::new();
+        for ChainAddress { chain, address } in addresses {
+            let slot = self.table.read(address_key(chain, address)).await?;
+            if is_taken(slot.value()) {
+                return Ok(Err(Taken(address.clone())));
+            }
+            slots.push(slot);
+        }
+        for (ChainAddress { chain, address }, mut slot) in addresses.iter().zip(slots) {
+            let claim = |known: Option<&Watched>| match known {
+                Some(Watched { holder: Some(_), .. }) => (None, is_taken(known)),
+                _ => {
+                    let watched = known
+                        .cloned()
+                        .unwrap_or_else(|| Watched::new(chain, address, self.clock.now()));
+                    (
+                        Some(Watched {
+                            holder: Some(holder.clone()),
+                            turn_at: self.clock.now(),
+                            ..watched
+                        }),
+                        false,
+                    )
+                }
+            };
+            if self.table.update(&mut slot, claim).await? {
+                return Ok(Err(Taken(address.clone())));
+            }
+            if slot.value().and_then(Watched::due).is_some() {
+                self.ring(slot.key()).await;
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    pub(super) async fn change_account(
+        &self,
+        id: &AccountId,
+        slot: &mut Slot<Account>,
+        change: impl Fn(&mut Account) + Sync,
+    ) -> Result<(), Error> {
+        let step = |known: Option<&Account>| {
+            let mut account = known.cloned().unwrap_or_else(|| Account::new(id.clone()));
+            change(&mut account);
+            (Some(account), ())
+        };
+        self.table.update(slot, step).await
+    }
+
+    /// Brings a deposit to an account's totals. Crediting it is its order's business.
+    pub(super) async fn count_deposit(
+        &self,
+        id: &AccountId,
+        payment: &Payment,
+    ) -> Result<(), Error> {
+        let share = Share::of(payment, payment.claim.account.as_ref() == Some(id));
+        let mut slot = self.table.read::<Account>(account_key(id)).await?;
+        let record = |account: &mut Account| {
+            account.list(&share);
+            if account.ledger.has_room_for(&share) {
+                account.ledger.record(&share);
+            }
+        };
+        self.change_account(id, &mut slot, record).await?;
+        if slot.value().is_some_and(|account| !account.ledger.has_room_for(&share)) {
+            let page = self.write_page(slot.key(), &share).await?;
+            self.change_account(id, &mut slot, |account| account.ledger.record_page(&page, None))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// What `GET /accounts/{id}` shows.
+#[derive(Serialize)]
+pub(super) struct AccountView<'a> {
+    account_id: &'a AccountId,
+    addresses: Vec<AddressView<'a>>,
+    #[serde(skip_serializing_if = "is_default")]
+    has_more_addresses: bool,
+    /// Newest first.
+    deposits: Vec<DepositView<'a>>,
+    totals: BTreeMap<&'a Currency, Amount>,
+}
+
+#[derive(Serialize)]
+struct AddressView<'a> {
+    source: &'a SourceName,
+    address: &'a Address,
+}
+
+#[derive(Serialize)]
+struct DepositView<'a> {
+    order_id: &'a PaymentId,
+    #[serde(flatten)]
+    payment: PaymentView,
+}
+
+impl<'a> AccountView<'a> {
+    pub fn of(account: &'a Account) -> Self {
+        let deposit = |share: &'a Share| {
+            let payment = PaymentView::new(&share.payment, share.funds.as_ref()?, &share.refs);
+            Some(DepositView { order_id: &share.payment.id, payment })
+        };
+        Self {
+            account_id: &account.id,
+            addresses: account
+                .addresses
+                .iter()
+                .map(|(source, address)| AddressView { source, address })
+                .collect(),
+            has_more_addresses: account.has_more_addresses,
+            deposits: account.latest.iter().rev().filter_map(deposit).collect(),
+            totals: account.totals(),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Reads the list of all notifications, then the failed ones.
+//!
+//! Neither has a filter or a documented order, so the order is worked out from a list's first and
+//! last pages. A sorted list is read from its new end until it leaves the window; any other is
+//! read whole.
+
+use std::time::Duration;
+
+use super::Chaingateway;
+use super::client::quantity;
+use crate::providers::api::Api;
+use crate::providers::json::{Object, missing};
+use crate::providers::{Lead, Listing, ProviderError, Window};
+use crate::rules::ids::TxId;
+use crate::rules::time::{DAY, Time};
+
+const ALL: &[&str] = &["webhooks", "notifications"];
+const FAILED: &[&str] = &["webhooks", "notifications", "failed"];
+/// A notification that still fails after this is not asked for again: its money is recorded.
+const RESEND_FOR: Duration = DAY;
+/// Re-sending shifts the failed list, so it is collected first: this many pages in one beat.
+const FAILED_PAGES: usize = 8;
+
+struct Row {
+    id: Option<String>,
+    tx: Option<TxId>,
+    at: Option<Time>,
+}
+
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+enum Order {
+    NewestFirst,
+    OldestFirst,
+    Unknown,
+}
+
+/// The next page to read of one list.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+struct Walk {
+    order: Order,
+    page: u64,
+}
+
+pub async fn page(
+    source: &Chaingateway,
+    window: Window,
+    cursor: Option<&str>,
+    api: &Api<'_>,
+) -> Result<Listing, ProviderError> {
+    // What was notified before the window may not have been final when it opened.
+    let from = window.from - source.profile.time_for(3 * source.profile.confirmations);
+    let transaction = |row: &Row| {
+        Some(Lead::Transaction { tx: row.tx.clone()?, seen_at: row.at.unwrap_or(api.now) })
+    };
+    if cursor != Some("failed") {
+        let walk = cursor.and_then(|cursor| serde_json::from_str(cursor).ok());
+        let (rows, walk) = step(source, ALL, walk, from, api).await?;
+        let next =
+            walk.and_then(|walk| serde_json::to_string(&walk).ok()).unwrap_or("failed".into());
+        return Ok(Listing {
+            leads: rows.iter().filter_map(transaction).collect(),
+            next: Some(next),
+        });
+    }
+    let (mut leads, mut walk) = (Vec::new(), None);
+    for _ in 0..FAILED_PAGES {
+        let rows;
+        (rows, walk) = step(source, FAILED, walk, from - RESEND_FOR, api).await?;
+        leads.extend(rows.iter().filter_map(transaction));
+        leads.extend(rows.into_iter().filter_map(|row| {
+            Some(Lead::Resend { id: row.id?, failed_at: row.at.unwrap_or(api.now) })
+        }));
+        if walk.is_none() {
+            break;
+        }
+    }
+    Ok(Listing { leads, next: None })
+}
+
+/// Reads the next page, or to begin with both ends, and keeps the rows from `from` on.
+async fn step(
+    source: &Chaingateway,
+    list: &[&str],
+    walk: Option<Walk>,
+    from: Time,
+    api: &Api<'_>,
+) -> Result<(Vec<Row>, Option<Walk>), ProviderError> {
+    let (mut rows, last_page) = fetch(source, list, walk.map_or(1, |walk| walk.page), api).await?;
+    let mut other_end = Vec::new();
+    let Walk { order, page } = match walk {
+        Some(walk) => walk,
+        None if last_page <= 1 => Walk { order: Order::Unknown, page: 1 },
+        None => {
+            other_end = fetch(source, list, last_page, api).await?.0;
+            let order = order_of(rows.iter().chain(&other_end));
+            if order == Order::OldestFirst {
+                std::mem::swap(&mut rows, &mut other_end);
+            }
+            Walk { order, page: if order == Order::OldestFirst { last_page } else { 1 } }
+        }
+    };
+    let is_old = |row: &Row| row.at.is_some_and(|at| at < from);
+    let next = match order {
+        Order::NewestFirst | Order::OldestFirst if rows.iter().any(is_old) => None,
+        Order::OldestFirst => Some(page - 1).filter(|page| *page > 1),
+        // The last page is read again, because new rows may have pushed others on to it.
+        _ => Some(page + 1).filter(|page| *page <= last_page && !rows.is_empty()),
+    };
+    rows.extend(other_end);
+    rows.retain(|row| !is_old(row));
+    Ok((rows, next.map(|page| Walk { order, page })))
+}
+
+fn order_of<'a>(rows: impl Iterator<Item = &'a Row>) -> Order {
+    let times: Vec<Time> = rows.map(|row| row.at).collect::<Option<_>>().unwrap_or_default();
+    match (times.is_sorted(), times.iter().rev().is_sorted()) {
+        (true, false) => Order::OldestFirst,
+        (false, true) => Order::NewestFirst,
+        _ => Order::Unknown,
+    }
+}
+
+/// A page's rows, and the number of the last page. The answer's own links are never followed.
+async fn fetch(
+    source: &Chaingateway,
+    list: &[&str],
+    page: u64,
+    api: &Api<'_>,
+) -> Result<(Vec<Row>, u64), ProviderError> {
+    let answer = source.get(list, &[("page", &page.to_string())], api).await?;
+    let answer = Object::parse(&answer)?;
+    if quantity(&answer, "current_page").is_some_and(|current| current != page) {
+        return Err(ProviderError::unavailable("the list of notifications ignores `page`"));
+    }
+    let row = |row: &Object<'_>| Row {
+        id: row.text("id"),
+        tx: row.text("txid").and_then(|txid| source.network.tx(&txid)),
+        at: row.require("created_at").ok(),
+    };
+    let rows = answer.objects("data").ok_or_else(|| missing("data"))?;
+    Ok((
+        rows.iter().map(row).collect(),
+        quantity(&answer, "last_page").ok_or_else(|| missing("last_page"))?,
+    ))
+}
