@@ -1,5 +1,16 @@
 //! paylatch from the outside: requests go in, and the shop's records and the orders API show what
 //! came of them.
 
+mod aws_calls;
+mod bad_input;
+mod commands;
+mod contract;
+mod crashes;
+mod gateway;
 mod harness;
+mod notices;
 mod once;
+mod outcomes;
+mod reconcile;
+mod secrets;
+mod soak;

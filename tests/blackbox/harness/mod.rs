@@ -12,13 +12,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use aws_sdk_dynamodb::types::AttributeValue;
 use http::{HeaderMap, Method};
 use paylatch::embedded::{self, ANY_LOOPBACK_PORT};
 use paylatch::standin::shop::{self, Kind};
 use paylatch::standin::{MemoryVault, Shop, StableOps, Webhook, stableops};
 use paylatch_core::adapters::Https;
 use paylatch_core::pipeline::{Pipeline, Ports, Receiver, Report, Request, Response};
-use paylatch_core::ports::{Clock, Invoker, Message};
+use paylatch_core::ports::{Clock, Invoker, Key, Message};
 use paylatch_core::rules::outbox::Outcome;
 use paylatch_core::rules::time::Time;
 use serde_json::Value;
@@ -29,6 +30,7 @@ use self::store::WatchedStore;
 pub const API_TOKEN: &str = "a-token-of-at-least-thirty-two-characters";
 /// As the template gives the worker and the reconciler.
 pub const FUNCTION_TIMEOUT: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_BATCHES: usize = 1000;
 
 /// What a test adds to the usual configuration: the StableOps source `usdc`, an idempotent shop
@@ -228,6 +230,13 @@ impl World {
         report
     }
 
+    /// Removes an item, as DynamoDB does some time after it has expired.
+    pub async fn delete(&self, key: &Key) {
+        let text = |text: &String| AttributeValue::S(text.clone());
+        let delete = self.table.client.delete_item().table_name(embedded::NAME);
+        delete.key("pk", text(&key.pk)).key("sk", text(&key.sk)).send().await.unwrap();
+    }
+
     /// Calls the orders API with the token, and returns the status and the JSON of its answer.
     pub async fn api(&self, method: Method, path: &str, body: &Value) -> (u16, Value) {
         let headers = Webhook::json("").with("authorization", &format!("Bearer {API_TOKEN}"));
@@ -257,6 +266,15 @@ impl World {
         assert_eq!(self.status(id).await, "fulfilled", "{id}:\n{}", logs::captured());
         let shipments = self.shop.shipments();
         assert_eq!(shipments.iter().filter(|shipped| *shipped == id).count(), 1, "{id}");
+    }
+}
+
+/// Waits for something that another task or process is about to do.
+pub async fn until(is_so: impl Fn() -> bool) {
+    let began = std::time::Instant::now();
+    while !is_so() {
+        assert!(began.elapsed() < PATIENCE, "waited in vain:\n{}", logs::captured());
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
 
