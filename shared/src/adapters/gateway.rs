@@ -4,7 +4,7 @@ use lambda_http::request::{LambdaRequest, RequestContext};
 use lambda_http::tower::ServiceExt;
 use lambda_http::{Adapter, Error, LambdaEvent, RequestExt, Service, lambda_runtime};
 
-use crate::pipeline::{Request, Response};
+use crate::pipeline::{Request, Response, is_api_path};
 use crate::rules::time::Time;
 
 /// As `lambda_http::run`, with each event [repaired](repair) first.
