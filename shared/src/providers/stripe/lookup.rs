@@ -10,7 +10,7 @@ use crate::providers::reference::{FILTERED, Reference};
 use crate::providers::{ProviderError, Reading};
 use crate::rules::ids::PaymentId;
 use crate::rules::money::Amount;
-use crate::rules::payment::{Chooser, Claim, Deduction, Facts, Moment, Observation, State};
+use crate::rules::payment::{Cause, Chooser, Claim, Deduction, Facts, Moment, Observation, State};
 
 /// A thousand refunds of one payment.
 const MAX_PAGES: usize = 10;
@@ -193,6 +193,11 @@ impl Lookup<'_> {
             return Err(ProviderError::unavailable(
                 "the charge shows refunds that are not listed yet",
             ));
+        }
+        let is_disputed = charge.is_some_and(|charge| charge.is("disputed", "true"));
+        let has_dispute = facts.deductions.values().any(|known| known.cause == Cause::Dispute);
+        if facts.state == State::Final && is_disputed && !has_dispute {
+            return Err(ProviderError::unavailable("the charge's dispute is not listed yet"));
         }
         Ok(())
     }
