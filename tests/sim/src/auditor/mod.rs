@@ -1,0 +1,137 @@
+//! Checks the five promises against the scenario and the history.
+//!
+//! It is written from the design and uses nothing of paylatch's, so a mistake in the rules cannot
+//! excuse itself. Each allowance names the sentence of the design that grants it.
+
+mod calls;
+mod ending;
+mod money;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::Value;
+
+use self::money::{Age, Taken};
+use crate::coverage::Coverage;
+use crate::history::{Call, History};
+use crate::scenario::{Ask, Millis, Scenario, Terms, order_id};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Which of the five promises is broken.
+    pub promise: u8,
+    pub what: String,
+}
+
+impl Violation {
+    pub(crate) fn new(promise: u8, what: String) -> Self {
+        Self { promise, what }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "promise {}: {}", self.promise, self.what)
+    }
+}
+
+type Check = Result<(), Violation>;
+
+fn require(holds: bool, promise: u8, otherwise: impl FnOnce() -> String) -> Check {
+    if holds { Ok(()) } else { Err(Violation::new(promise, otherwise())) }
+}
+
+/// Everything known about one order.
+struct Case<'a> {
+    scenario: &'a Scenario,
+    history: &'a History,
+    index: usize,
+    id: String,
+    /// This merchant's payments for it, final or not.
+    payments: Vec<Taken<'a>>,
+    /// Each with its parsed `data`.
+    calls: Vec<(&'a Call, &'a Value)>,
+}
+
+impl Case<'_> {
+    /// The terms that the orders API accepted, oldest first, and when it said so.
+    fn terms(&self) -> Vec<(Millis, &Terms)> {
+        let accepted = self.history.accepted[self.index].iter();
+        accepted
+            .filter_map(|(at, ask)| if let Ask::Terms(t) = ask { Some((*at, t)) } else { None })
+            .collect()
+    }
+
+    fn is_canceled(&self) -> bool {
+        self.history.accepted[self.index].iter().any(|(_, ask)| *ask == Ask::Cancel)
+    }
+}
+
+pub fn audit(scenario: &Scenario, history: &History, coverage: &mut Coverage) -> Vec<Violation> {
+    let parse = |call: &Call| serde_json::from_str(&call.body).unwrap_or_default();
+    let bodies: Vec<Value> = history.calls.iter().map(parse).collect();
+    let mut checks =
+        vec![acknowledgements(history), keys(history, &bodies), alarms(scenario, history)];
+    for index in 0..scenario.orders.len() {
+        let id = order_id(index);
+        let calls = history.calls.iter().zip(bodies.iter().map(|body| &body["data"]));
+        let calls = calls.filter(|(_, data)| data["order_id"] == id).collect();
+        let payments = Taken::for_order(Some(index), scenario, history);
+        let case = Case { scenario, history, index, id, payments, calls };
+        checks.extend([calls::once(&case), calls::paid_for(&case), ending::check(&case)]);
+        ending::count(&case, coverage);
+    }
+    if history.alarms.unmatched > 0 {
+        coverage.reach("end: unmatched money");
+    }
+    checks.into_iter().filter_map(Result::err).collect()
+}
+
+/// That acknowledged news also takes effect is shown by the schedules in which nothing can be
+/// listed: their endings are checked like any other.
+fn acknowledgements(history: &History) -> Check {
+    history.acknowledged.iter().try_for_each(|webhook| {
+        let event = &webhook.event;
+        require(webhook.is_authentic, 3, || format!("forged {event} was acknowledged"))?;
+        require(webhook.was_stored, 1, || format!("{event} was acknowledged but not stored"))
+    })
+}
+
+/// `[fulfill]` gets nothing but fulfilments of known orders, and no two orders share a key.
+fn keys(history: &History, bodies: &[Value]) -> Check {
+    let mut owners = BTreeMap::new();
+    history.calls.iter().zip(bodies).try_for_each(|(call, body)| {
+        let (key, order) = (&call.key, &body["data"]["order_id"]);
+        let is_known = (0..history.shown.len()).any(|index| *order == order_id(index));
+        let is_fulfilment = body["type"] == "order.fulfill" && body["data"]["key"] == *key;
+        require(is_known && is_fulfilment, 3, || format!("[fulfill] was sent {body}"))?;
+        require(*owners.entry(key).or_insert(order) == order, 2, || {
+            format!("two orders share {key}")
+        })
+    })
+}
+
+/// Every hold and all unmatched money raise an alarm, and nothing else does.
+fn alarms(scenario: &Scenario, history: &History) -> Check {
+    let alarms = &history.alarms;
+    let held = history.shown.iter().flatten().filter(|order| order["status"] == "held").count();
+    require(alarms.held == held, 5, || {
+        format!("{held} orders are held; the alarm counts {}", alarms.held)
+    })?;
+    require(alarms.stuck == 0, 5, || format!("{} events are still failing", alarms.stuck))?;
+    require(alarms.failed == 0 || scenario.unlisted, 5, || "the reconciler still fails".into())?;
+    let mut unmatched = Taken::for_order(None, scenario, history);
+    unmatched.retain(|taken| taken.payment.final_at().is_some());
+    let most = unmatched.len();
+    // "The reconciler leaves alone what was final before the start."
+    unmatched.retain(|taken| taken.age(scenario, Millis::MAX) == Age::New);
+    require((unmatched.len()..=most).contains(&alarms.unmatched), 5, || {
+        format!("{} payments name no order; the alarm counts {}", unmatched.len(), alarms.unmatched)
+    })?;
+    unmatched.iter().filter(|_| scenario.notify).try_for_each(|taken| {
+        let is_about_it = |notice: &Value| notice["data"]["payment"]["id"] == taken.id;
+        let is_told = history.notices.iter().any(is_about_it);
+        require(is_told, 5, || format!("the shop never heard of unmatched {}", taken.id))
+    })
+}

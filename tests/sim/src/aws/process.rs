@@ -1,0 +1,123 @@
+//! One function instance. It implements every port, and may crash or freeze on either side of
+//! each operation.
+
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use paylatch_core::ports::Clock;
+use paylatch_core::rules::time::Time;
+
+use crate::faults::Fault;
+use crate::scenario::MAX_SKEW;
+use crate::scheduler::{Millis, SECOND, Shared};
+use crate::world::{World, time};
+
+pub struct Process {
+    pub world: Arc<World>,
+    name: String,
+    /// The deployment that it belongs to; the next one stops it.
+    deployment: u32,
+    skew: Millis,
+    life: Shared<Life>,
+}
+
+#[derive(Default)]
+struct Life {
+    is_dead: bool,
+    frozen_until: Millis,
+    deadline: Millis,
+}
+
+impl Process {
+    pub fn new(world: Arc<World>, name: String, deployment: u32) -> Self {
+        let most = world.strikes(Fault::Skew).then(|| world.pick(&[3 * SECOND, MAX_SKEW]));
+        let skew = most.map_or(0, |most| world.span(-most..=most));
+        Self { world, name, deployment, skew, life: Shared::default() }
+    }
+
+    pub fn note(&self, line: impl FnOnce() -> String) {
+        self.world.note(|| format!("{:<12} {}", self.name, line()));
+    }
+
+    /// Runs one invocation for at most `timeout`. `None` if the instance died first.
+    pub async fn invoke<T>(&self, timeout: Millis, work: impl Future<Output = T>) -> Option<T> {
+        self.life.get().deadline = self.world.now() + timeout;
+        let mut work = pin!(work);
+        poll_fn(|context| match work.as_mut().poll(context) {
+            _ if self.life.get().is_dead => Poll::Ready(None),
+            poll => poll.map(Some),
+        })
+        .await
+    }
+
+    /// The way to or from a service, during which the other functions run.
+    pub async fn travel(&self) {
+        let longest = self.world.pick(&[4, 4, 4, 60]);
+        self.wait(self.world.span(1..=longest)).await;
+    }
+
+    pub async fn wait(&self, span: Millis) {
+        self.world.scheduler.sleep(span).await;
+        self.risk(Fault::Crash, Fault::Freeze).await;
+    }
+
+    /// Returns only if the instance is alive, and once it is awake.
+    pub async fn risk(&self, crash: Fault, freeze: Fault) {
+        let world = &self.world;
+        if !self.life.get().is_dead && world.strikes(freeze) {
+            let span = world.span(SECOND..=world.pick(&[20, 80, 150]) * SECOND);
+            self.note(|| format!("freezes for {span} ms"));
+            let mut life = self.life.get();
+            life.frozen_until = life.frozen_until.max(world.now() + span);
+            // Lambda stops a function at its deadline, but nothing stops a sleeping laptop.
+            life.deadline += world.pick(&[0, span]);
+        }
+        while let Some(until) = self.frozen_until() {
+            world.scheduler.sleep_until(until).await;
+        }
+        if self.life.get().is_dead || self.meets_its_end(crash) {
+            self.life.get().is_dead = true;
+            pending::<()>().await;
+        }
+    }
+
+    fn frozen_until(&self) -> Option<Millis> {
+        Some(self.life.get().frozen_until).filter(|until| *until > self.world.now())
+    }
+
+    fn meets_its_end(&self, crash: Fault) -> bool {
+        let world = &self.world;
+        let end = if world.now() > self.life.get().deadline {
+            "function: stopped at its deadline"
+        } else if world.fleet.get().deployment != self.deployment {
+            "function: stopped by a deployment"
+        } else if world.strikes(crash) {
+            "function: crashed"
+        } else {
+            return false;
+        };
+        world.reach(end);
+        self.note(|| end.into());
+        true
+    }
+}
+
+#[async_trait]
+impl Clock for Process {
+    fn now(&self) -> Time {
+        time(self.world.now() + if self.world.is_stormy() { self.skew } else { 0 })
+    }
+
+    async fn sleep(&self, span: Duration) {
+        self.world.reach("table: a writer backed off after three lost races");
+        self.wait(span.as_millis() as Millis).await;
+    }
+
+    fn random(&self) -> u64 {
+        self.world.random()
+    }
+}

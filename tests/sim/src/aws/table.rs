@@ -1,0 +1,131 @@
+//! DynamoDB's faults, around the plain store.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use async_trait::async_trait;
+use paylatch_core::ports::{Entries, Item, Key, Put, Query, Store, StoreError, Version};
+
+use super::Process;
+use crate::faults::Fault;
+use crate::scheduler::{MINUTE, Millis, SECOND, Shared};
+use crate::store::{MemoryStore, select};
+use crate::world::{World, time};
+
+#[derive(Default)]
+pub struct Table {
+    store: MemoryStore,
+    index: Shared<LaggingIndex>,
+    down_until: Shared<Millis>,
+}
+
+/// The marked items as the indexes see them, and the writes that have yet to reach them.
+#[derive(Default)]
+struct LaggingIndex {
+    marked: BTreeMap<Key, Item>,
+    backlog: VecDeque<(Millis, Item)>,
+}
+
+impl LaggingIndex {
+    fn at(&mut self, now: Millis) -> impl Iterator<Item = &Item> {
+        while let Some((_, item)) = self.backlog.pop_front_if(|(at, _)| *at <= now) {
+            if item.due.is_some() || item.list.is_some() {
+                self.marked.insert(item.key.clone(), item);
+            } else {
+                self.marked.remove(&item.key);
+            }
+        }
+        self.marked.values()
+    }
+}
+
+impl World {
+    /// The earliest time at which a sweep would find something.
+    pub fn next_due(&self) -> Option<Millis> {
+        let mut index = self.table.index.get();
+        let marks = index.at(self.now()).filter_map(|item| item.due.as_ref());
+        marks.map(|mark| mark.at.millis() - time(0).millis()).min()
+    }
+
+    pub fn holds_event(&self, id: &str) -> bool {
+        let ends_with_id = |key: &Key| key.pk.strip_suffix(id).is_some_and(|s| s.ends_with('#'));
+        self.table.store.items().keys().any(ends_with_id)
+    }
+
+    fn commit(&self, item: &Item, expected: Option<Version>) -> Result<Put, StoreError> {
+        let put = self.table.store.write(item, expected)?;
+        if matches!(put, Put::Written) {
+            let lag = if self.strikes(Fault::IndexLag) { self.span(0..=2 * MINUTE) } else { 0 };
+            let (key, due, list) = (item.key.clone(), item.due.clone(), item.list.clone());
+            let marks = Item { key, due, list, document: String::new(), ..*item };
+            self.table.index.get().backlog.push_back((self.now() + lag, marks));
+        } else if item.key.pk.contains("#order#") {
+            self.reach("table: a write to an order lost a race");
+        }
+        Ok(put)
+    }
+}
+
+fn unavailable(why: &str) -> StoreError {
+    StoreError::Unavailable(why.into())
+}
+
+impl Process {
+    /// Takes a request to the table, which may turn it away.
+    async fn reach_table(&self) -> Result<(), StoreError> {
+        self.travel().await;
+        let world = &self.world;
+        if world.strikes(Fault::TableDown) {
+            *world.table.down_until.get() = world.now() + world.span(SECOND..=MINUTE);
+        }
+        let is_down = world.now() < *world.table.down_until.get();
+        if is_down || world.strikes(Fault::Throttle) {
+            self.note(|| "is turned away by the table".into());
+            return Err(unavailable("throttled"));
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Store for Process {
+    async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError> {
+        self.reach_table().await?;
+        let item = self.world.table.store.items().get(key).cloned();
+        self.travel().await;
+        Ok(item)
+    }
+
+    async fn put(&self, item: &Item, expected: Option<Version>) -> Result<Put, StoreError> {
+        self.reach_table().await?;
+        let world = &self.world;
+        if world.strikes(Fault::LateWrite) {
+            let (item, delay) = (item.clone(), world.span(1..=world.pick(&[20, 20 * SECOND])));
+            world.spawn_at(world.now() + delay, move |world| async move {
+                if matches!(world.commit(&item, expected), Ok(Put::Written)) {
+                    world.reach("table: a write landed after its writer gave it up");
+                    world.note(|| format!("a late write lands: {} {}", item.key.pk, item.document));
+                }
+            });
+            self.travel().await;
+            return Err(unavailable("timed out"));
+        }
+        let put = world.commit(item, expected)?;
+        self.note(|| match put {
+            Put::Written => format!("writes {} {}", item.key.pk, item.document),
+            Put::Conflict(_) => format!("finds {} changed", item.key.pk),
+        });
+        let is_lost = matches!(put, Put::Written) && world.strikes(Fault::LostReply);
+        self.travel().await;
+        if is_lost { Err(unavailable("timed out")) } else { Ok(put) }
+    }
+
+    async fn query(&self, query: &Query) -> Result<Entries, StoreError> {
+        self.reach_table().await?;
+        let entries = select(self.world.table.index.get().at(self.world.now()), query);
+        // Nothing can go stale in an empty answer, and most are.
+        if !entries.entries.is_empty() {
+            self.travel().await;
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,84 @@
+//! What the outside world saw of one schedule. With the scenario, it is all that the auditor knows.
+
+use serde_json::Value;
+
+use crate::scenario::{Ask, Scenario};
+use crate::scheduler::Millis;
+
+#[derive(Default)]
+pub struct History {
+    pub acknowledged: Vec<Acknowledged>,
+    /// By the scenario's payments.
+    pub reads: Vec<Reads>,
+    /// By the scenario's orders: what the orders API accepted, and when it said so.
+    pub accepted: Vec<Vec<(Millis, Ask)>>,
+    /// What `[fulfill]` was sent, in order.
+    pub calls: Vec<Call>,
+    /// What `[notify]` took.
+    pub notices: Vec<Value>,
+    /// Whether anything happened that could outlast or cut short a lease.
+    pub leases_endangered: bool,
+    /// By the scenario's orders: the last answer to `GET /orders/{id}`, unless that was 404.
+    pub shown: Vec<Option<Value>>,
+    pub alarms: Alarms,
+}
+
+impl History {
+    pub fn new(scenario: &Scenario) -> Self {
+        Self {
+            reads: vec![Reads::default(); scenario.payments.len()],
+            accepted: vec![Vec::new(); scenario.orders.len()],
+            ..Self::default()
+        }
+    }
+}
+
+/// A webhook that was answered with a 2xx.
+pub struct Acknowledged {
+    pub event: String,
+    pub is_authentic: bool,
+    /// Whether the table held it at the moment of the answer.
+    pub was_stored: bool,
+}
+
+/// What a provider knows of the questions about one payment.
+#[derive(Clone, Copy, Default)]
+pub struct Reads {
+    pub first_at: Option<Millis>,
+    /// Whether an answer about the payment itself was old.
+    pub lagged: bool,
+    /// Whether a list of its refunds or disputes was.
+    pub list_lagged: bool,
+}
+
+pub struct Call {
+    pub began_at: Millis,
+    pub ended_at: Millis,
+    pub key: String,
+    pub body: String,
+    pub answer: Answer,
+}
+
+/// A call's end, as its caller could tell it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Done,
+    Rejected,
+    NotDone,
+    Unknown,
+}
+
+impl Answer {
+    pub fn may_have_acted(self) -> bool {
+        matches!(self, Self::Done | Self::Unknown)
+    }
+}
+
+/// The counts of the last reconciler run, which the alarms watch.
+#[derive(Default)]
+pub struct Alarms {
+    pub held: usize,
+    pub unmatched: usize,
+    pub stuck: usize,
+    pub failed: usize,
+}

@@ -1,0 +1,82 @@
+//! Scenarios written by hand: faults that the simulator has found, and cases too rare to leave to
+//! chance. Each runs under many dice, so none depends on one seed.
+
+use paylatch_core::rules::ledger::INLINE_SHARES;
+use paylatch_sim::campaign::explore;
+use paylatch_sim::faults::{Fault, Odds};
+use paylatch_sim::scenario::{
+    Accept, Ask, Channel, Deduction, HOUR, MINUTE, Millis, Order, Party, Payment, Redeploy, SECOND,
+    Scenario, Stage, Terms,
+};
+
+/// Requires that no promise breaks, and that some schedule takes `branch`.
+#[track_caller]
+fn check(scenario: Scenario, schedules: u64, branch: &str) {
+    let summary = explore(0..schedules, true, |_| scenario.clone());
+    assert_eq!(summary.violations, []);
+    assert!(summary.coverage.reached(branch) > 0, "no schedule reached {branch:?}");
+}
+
+fn paid(channel: Channel, at: Millis) -> Payment {
+    let currency = if channel == Channel::PaymentOrder { "USDC" } else { "USD" };
+    let stages = vec![(at, Stage::Created), (at, Stage::Final)];
+    let deductions = Vec::new();
+    Payment { channel, order: Some(0), foreign: false, cents: 100, currency, stages, deductions }
+}
+
+fn one_order(payments: Vec<Payment>, faults: &[(Fault, u16)]) -> Scenario {
+    let odds = faults.iter().fold(Odds::default(), |all, (fault, odds)| all.with(*fault, *odds));
+    Scenario { payments, orders: vec![Order::default()], odds, ..Scenario::default() }
+}
+
+/// The charge said `disputed`, the list of disputes lagged behind it, and the order shipped.
+#[test]
+fn a_disputed_charge_ships_nothing_while_its_dispute_is_not_yet_listed() {
+    let at = 5 * SECOND;
+    let dispute =
+        Deduction { is_dispute: true, cents: 100, made_at: at, decided_at: at, stands: true };
+    let payment = Payment { deductions: vec![dispute], ..paid(Channel::Intent, at) };
+    let faults = [(Fault::ProviderStale, 400), (Fault::WebhookLost, 500)];
+    check(one_order(vec![payment], &faults), 300, "end: held disputed");
+}
+
+#[test]
+fn a_plain_shop_is_not_called_again_after_its_caller_froze_or_crashed() {
+    let faults = [(Fault::CallerFreeze, 600), (Fault::CallerCrash, 300), (Fault::Overlap, 900)];
+    let scenario = one_order(vec![paid(Channel::Checkout, SECOND)], &faults);
+    check(scenario, 60, "end: held outcome_unknown");
+}
+
+#[test]
+fn a_shop_that_is_down_for_days_gets_its_order_held() {
+    let scenario = one_order(vec![paid(Channel::PaymentOrder, SECOND)], &[]);
+    check(Scenario { outage: Some(Party::Shop), ..scenario }, 2, "end: held gave_up");
+}
+
+#[test]
+fn a_payment_made_while_its_provider_was_down_for_days_is_found() {
+    for channel in [Channel::PaymentOrder, Channel::Intent] {
+        let scenario = one_order(vec![paid(channel, SECOND)], &[(Fault::WebhookLost, 1000)]);
+        check(Scenario { outage: Some(Party::Providers), ..scenario }, 2, "end: fulfilled");
+    }
+}
+
+#[test]
+fn moving_since_forward_stops_an_order_that_was_being_fulfilled() {
+    let scenario =
+        one_order(vec![paid(Channel::PaymentOrder, SECOND)], &[(Fault::ShopFails, 1000)]);
+    let redeploy = Some(Redeploy { at: MINUTE, since: 30 * SECOND });
+    check(Scenario { idempotent: true, redeploy, ..scenario }, 10, "end: held before_start");
+}
+
+#[test]
+fn a_later_expiry_counts_the_late_payments_that_do_not_fit_in_the_order() {
+    let count = INLINE_SHARES as i64 + 6;
+    let payments = (1..=count).map(|second| paid(Channel::PaymentOrder, second * SECOND)).collect();
+    let accept = vec![Accept { cents: Some(100 * count as u64), currency: "USDC", provider: None }];
+    let terms = |at| Ask::Terms(Terms { accept: accept.clone(), expires_at: Some(at) });
+    let requests = vec![(0, terms(10 * SECOND)), (2 * MINUTE, terms(HOUR))];
+    let scenario = one_order(payments, &[(Fault::LostReply, 100), (Fault::WebhookDelayed, 100)]);
+    let orders = vec![Order { requests, rejected: false }];
+    check(Scenario { orders, ..scenario }, 3, "end: fulfilled");
+}

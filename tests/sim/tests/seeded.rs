@@ -1,0 +1,28 @@
+//! A short run of what `paylatch-sim --seeds` runs at length.
+
+use paylatch_sim::campaign::explore;
+use paylatch_sim::run;
+use paylatch_sim::scenario::Scenario;
+
+#[test]
+fn the_promises_hold_under_every_fault() {
+    let summary = explore(0..2000, false, Scenario::generate);
+    assert_eq!(summary.violations, [], "replay one with `paylatch-sim --seed`");
+    assert_eq!(summary.coverage.unfired(), []);
+    let holds = "before_start canceled disputed late outcome_unknown refunded rejected underpaid \
+                 unregistered wrong_currency";
+    for hold in holds.split(' ') {
+        assert!(summary.coverage.reached(&format!("end: held {hold}")) > 0, "no order ends {hold}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        let [first, second, untraced] =
+            [true, true, false].map(|traced| run(Scenario::generate(seed), seed, traced));
+        assert!(!first.trace.is_empty());
+        assert_eq!(first, second);
+        assert_eq!(first.coverage, untraced.coverage, "tracing changed seed {seed}");
+    }
+}
