@@ -42,11 +42,7 @@ async fn handle(
         let (method, path, headers) = (&head.method, head.uri.path(), &head.headers);
         let request = Request { method, path, headers, body: &body, received_at };
         let receiver = pipeline.receiver();
-        if is_api_path(path) {
-            receiver.api(request).await
-        } else {
-            receiver.ingest(request).await
-        }
+        if is_api_path(path) { receiver.api(request).await } else { receiver.ingest(request).await }
     });
     function.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE).into_response()
 }

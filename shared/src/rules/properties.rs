@@ -62,11 +62,12 @@ fn any_facts() -> impl Strategy<Value = Facts> {
         .prop_map(|(stage, cause, amount)| Deduction { stage, cause, amount });
     let money = (amount(), currency).prop_map(|(amount, currency)| Money { amount, currency });
     let maps = (btree_map(name(), deduction, 0..3), btree_map(name(), name(), 0..3));
-    (select(STATES), 0..3u64, money, moment(), moment(), maps).prop_map(
-        |(state, sequence, money, paid_at, final_at, (deductions, refs))| Facts {
+    (select(STATES), 0..3u64, money, any::<bool>(), moment(), moment(), maps).prop_map(
+        |(state, sequence, money, unconfirmed, paid_at, final_at, (deductions, refs))| Facts {
             state,
             sequence,
             money,
+            unconfirmed,
             paid_at,
             final_at,
             deductions,
@@ -96,8 +97,7 @@ fn order() -> OrderId {
 }
 
 fn observation(number: usize, facts: &Facts, order: Option<OrderId>) -> Observation {
-    let claim =
-        Claim { order, chooser: Chooser::Shop, decisive: false, metadata: Metadata::default() };
+    let claim = Claim::new(order, Chooser::Shop);
     Observation { id: format!("p{number}").parse().unwrap(), facts: facts.clone(), claim }
 }
 
@@ -194,12 +194,12 @@ fn revisions() -> impl Strategy<Value = Vec<Share>> {
             let mut payment = payment(observation(number, &all[0], Some(order())));
             for facts in all {
                 payment.observe(&observation(number, facts, Some(order())), NOW);
-                shares.push(Share::of(&payment, &order()));
+                shares.push(Share::of(&payment, true));
             }
             if *is_taken {
                 payment.claim.order = None;
                 payment.touch(NOW);
-                shares.push(Share::of(&payment, &order()));
+                shares.push(Share::of(&payment, false));
             }
         }
         shares
@@ -231,7 +231,7 @@ proptest! {
                 ledger.record(share);
                 continue;
             }
-            let page = pages.entry(share.page()).or_insert(Page::new(order(), share.page()));
+            let page = pages.entry(share.page()).or_insert(Page::new(share.page()));
             page.record(share);
             ledger.record_page(page, Some(EXPIRES_AT));
             copies.push(page.clone());

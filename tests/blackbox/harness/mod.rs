@@ -18,7 +18,7 @@ use paylatch::embedded::{self, ANY_LOOPBACK_PORT};
 use paylatch::standin::shop::{self, Kind};
 use paylatch::standin::{MemoryVault, Shop, StableOps, Webhook, stableops};
 use paylatch_core::adapters::Https;
-use paylatch_core::pipeline::{Pipeline, Ports, Receiver, Report, Request, Response};
+use paylatch_core::pipeline::{Pipeline, Ports, Receiver, Report, Request, Response, is_api_path};
 use paylatch_core::ports::{Clock, Invoker, Key, Message};
 use paylatch_core::rules::outbox::Outcome;
 use paylatch_core::rules::time::Time;
@@ -177,7 +177,7 @@ impl World {
         let request =
             Request { method: &method, path, headers, body, received_at: self.clock.now() };
         let pipeline = self.pipeline();
-        if path.starts_with("/orders/") {
+        if is_api_path(path) {
             pipeline.receiver().api(request).await
         } else {
             pipeline.receiver().ingest(request).await
