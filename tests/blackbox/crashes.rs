@@ -40,6 +40,10 @@ async fn at_each_write(world: &World, fault: Fault) -> Vec<String> {
             assert!(orders.len() > WRITES_PER_ORDER, "only {} writes were tried", orders.len());
             return orders;
         }
+        // A function that recognises its own write carries on, and needs no sweep.
+        if matches!(fault, Fault::LostReply | Fault::SentTwice) {
+            world.assert_fulfilled_once(&order).await;
+        }
         world.restart().await;
         // A provider sends again only what was not acknowledged.
         if answer != Some(204) {
