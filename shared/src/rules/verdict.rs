@@ -214,7 +214,8 @@ impl Case<'_> {
         let Some(price) = accept.amount else {
             return (total >= lowest_price).then_some(lowest_price);
         };
-        let tolerance = paying.iter().map(|(funds, _)| self.policies.tolerance(funds)).min()?;
+        // The widest, or dust from a stricter source would undo a payment that was enough.
+        let tolerance = paying.iter().map(|(funds, _)| self.policies.tolerance(funds)).max()?;
         // However wide the tolerance, nothing is not a payment.
         let enough = total + tolerance >= price && (!total.is_zero() || price.is_zero());
         enough.then_some(price)
