@@ -4,6 +4,7 @@
 mod http;
 pub mod shop;
 pub mod stableops;
+pub mod stripe;
 mod vault;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
