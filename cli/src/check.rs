@@ -8,10 +8,17 @@ pub fn run(file: &Path) -> anyhow::Result<()> {
     let config = Config::load(file)?;
     println!("{} is valid, in {} mode", file.display(), config.mode);
     for source in config.sources.values() {
-        println!("  POST /webhooks/{}: {}", source.name, source.kind.name);
+        let forward =
+            source.forward.as_ref().map(|target| format!(", forwarded to {}", shown(target)));
+        let recovery =
+            if source.api_key.is_some() { "" } else { "; a lost webhook is not recovered" };
+        let (name, kind) = (&source.name, source.kind.name);
+        println!("  POST /webhooks/{name}: {kind}{}{recovery}", forward.unwrap_or_default());
     }
-    let on_doubt = if config.fulfill.idempotent { "retried" } else { "held for an operator" };
-    println!("  fulfill: {}; a call with an unknown outcome is {on_doubt}", shown(&config.fulfill));
+    if let Some(fulfill) = &config.fulfill {
+        let on_doubt = if fulfill.idempotent { "retried" } else { "held for an operator" };
+        println!("  fulfill: {}; a call with an unknown outcome is {on_doubt}", shown(fulfill));
+    }
     println!("  notify: {}", config.notify.as_ref().map_or("nobody".into(), shown));
     println!("  orders API: {}", if config.api_tokens.is_empty() { "closed" } else { "open" });
     Ok(())

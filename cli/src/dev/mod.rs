@@ -68,13 +68,7 @@ async fn check_secrets(config: &Config, vault: &dyn Vault) -> anyhow::Result<()>
             tracing::warn!(secret = %name, "not set");
             continue;
         };
-        if config
-            .notify
-            .iter()
-            .chain([&config.fulfill])
-            .filter_map(Target::secret)
-            .any(|n| n == name)
-        {
+        if config.targets().filter_map(Target::secret).any(|n| n == name) {
             signing_key(&secret).map_err(|error| anyhow!("secret {name} {error}"))?;
         }
         if config.api_tokens.contains(name) && secret.expose().len() < MIN_TOKEN_CHARS {
@@ -116,10 +110,11 @@ impl Server {
             queue: Arc::new(queue.doorbell()),
             vault: outside.vault,
             clock: Arc::new(SystemClock),
+            http: Arc::new(Https::default()),
         };
         let receiver = Receiver::new(Arc::new(config), ports);
         receiver.begin().await?;
-        let pipeline = Pipeline::new(receiver, Arc::new(Https::default()), outside.invoker);
+        let pipeline = Pipeline::new(receiver, outside.invoker);
         let pipeline = Arc::new(pipeline.with_wait_cap(reconcile_every.unwrap_or(Duration::MAX)));
         let listener = embedded::listen(listen).await?;
         let address = listener.local_addr()?;

@@ -40,7 +40,16 @@ async fn handle(
     // A task of its own, because a function is not stopped when its caller hangs up.
     let function = tokio::spawn(async move {
         let (method, path, headers) = (&head.method, head.uri.path(), &head.headers);
-        let request = Request { method, path, headers, body: &body, received_at };
+        let mut query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let challenge = query.find(|(name, _)| name == "challenge").map(|(_, value)| value);
+        let request = Request {
+            method,
+            path,
+            challenge: challenge.as_deref(),
+            headers,
+            body: &body,
+            received_at,
+        };
         let receiver = pipeline.receiver();
         if is_api_path(path) { receiver.api(request).await } else { receiver.ingest(request).await }
     });

@@ -75,11 +75,14 @@ impl Setup {
     pub fn receiver(self) -> Receiver {
         let Self { aws, config, store, queue } = self;
         let (vault, clock) = (Arc::new(AwsVault::new(aws.into())), Arc::new(SystemClock));
-        Receiver::new(Arc::new(config), Ports { store, queue, vault, clock })
+        Receiver::new(
+            Arc::new(config),
+            Ports { store, queue, vault, clock, http: Arc::new(Https::default()) },
+        )
     }
 
     pub fn pipeline(self) -> Pipeline {
         let invoker = Arc::new(AwsInvoker::new(self.aws.clone().into()));
-        Pipeline::new(self.receiver(), Arc::new(Https::default()), invoker)
+        Pipeline::new(self.receiver(), invoker)
     }
 }

@@ -24,7 +24,7 @@ pub fn repair(mut event: LambdaRequest) -> LambdaRequest {
                 event.headers.remove(name);
             }
         }
-        // It would panic on a character that a URI may not hold. No route reads the query.
+        // It would panic on a character that a URI may not hold. The parsed query stays.
         LambdaRequest::ApiGatewayV2(event) => event.raw_query_string = None,
         _ => {}
     }
@@ -41,6 +41,7 @@ pub fn request(event: &lambda_http::Request, now: Time) -> Request<'_> {
     Request {
         method: event.method(),
         path: without_stage(event.raw_http_path(), stage.as_deref()),
+        challenge: event.query_string_parameters_ref().and_then(|query| query.first("challenge")),
         headers: event.headers(),
         body: event.body(),
         received_at: if arrival > 0 { Time::from_millis(arrival) } else { now },

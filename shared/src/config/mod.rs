@@ -4,23 +4,24 @@ mod source;
 mod target;
 #[cfg(test)]
 mod tests;
-mod url;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 pub use source::Source;
+
 pub use target::{Destination, Target};
 
 use crate::rules::ids::{Mode, SourceName};
 use crate::secret::SecretRef;
-use crate::settings::{ConfigError, Section, read_toml};
+use crate::settings::{ConfigError, Section, Setting, read_toml};
 
 pub struct Config {
     pub mode: Mode,
     pub sources: BTreeMap<SourceName, Source>,
-    pub fulfill: Target,
+    /// Absent only if no source carries payments.
+    pub fulfill: Option<Target>,
     pub notify: Option<Target>,
     /// Empty when the orders API is closed.
     pub api_tokens: Vec<SecretRef>,
@@ -45,11 +46,16 @@ impl Config {
         self.sources.values().find(|source| source.name.as_str() == name)
     }
 
+    /// Every target: `[fulfill]`, `[notify]` and each source's `forward`.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        let forwards = self.sources.values().flat_map(|source| &source.forward);
+        self.fulfill.iter().chain(&self.notify).chain(forwards)
+    }
+
     /// Every secret that it refers to.
     pub fn secret_refs(&self) -> impl Iterator<Item = &SecretRef> {
-        let sources = self.sources.values().flat_map(|s| s.secrets.iter().chain([&s.api_key]));
-        let targets = self.notify.iter().chain([&self.fulfill]).filter_map(Target::secret);
-        sources.chain(targets).chain(&self.api_tokens)
+        let sources = self.sources.values().flat_map(|s| s.secrets.iter().chain(&s.api_key));
+        sources.chain(self.targets().filter_map(Target::secret)).chain(&self.api_tokens)
     }
 
     fn read(top: Section<'_>) -> Result<Self, ConfigError> {
@@ -79,24 +85,48 @@ impl Config {
         if sources.is_empty() {
             return Err(listed.error("is empty; add a [sources.<name>] table"));
         }
-        let fulfill = top.require("fulfill", "a [fulfill] table that says how to call the shop")?;
-        let fulfill = Target::read_fulfill(&fulfill.section()?, mode)?;
-        let notify = top.optional("notify", |notify| {
-            let target = Target::read_notify(&notify.section()?, mode)?;
-            if target.destination.address() == fulfill.destination.address() {
-                return Err(notify.error(
-                    "must not be the same target as [fulfill], which may ship on every request; \
-                     give it a path, function or queue of its own",
-                ));
-            }
-            Ok(target)
-        })?;
+        if sources.values().any(|source| source.kind.needs.carries_payments()) {
+            top.require("fulfill", "a [fulfill] table that says how to call the shop")?;
+        }
+        let fulfill =
+            top.optional("fulfill", |table| Target::read_fulfill(&table.section()?, mode))?;
+        let notify =
+            top.optional("notify", |table| Target::read_notify(&table.section()?, mode))?;
+        keep_apart(fulfill.as_ref(), notify.as_ref(), top.get("notify"))?;
+        for (setting, source) in listed
+            .section()?
+            .entries()
+            .filter_map(|s| Some((s.clone(), sources.get(&s.key.parse().ok()?)?)))
+        {
+            keep_apart(
+                fulfill.as_ref(),
+                source.forward.as_ref(),
+                setting.section()?.get("forward"),
+            )?;
+        }
         let api_tokens = top.optional("api", |api| {
             let api = api.section()?;
             api.allow(&["tokens"])?;
             api.require("tokens", "tokens = [\"env:API_TOKEN\"]")?.parse_each()
         })?;
         Ok(Self { mode, sources, fulfill, notify, api_tokens: api_tokens.unwrap_or_default() })
+    }
+}
+
+/// `[fulfill]` must get nothing but fulfilments.
+fn keep_apart(
+    fulfill: Option<&Target>,
+    other: Option<&Target>,
+    setting: Option<Setting<'_>>,
+) -> Result<(), ConfigError> {
+    match (fulfill, other, setting) {
+        (Some(a), Some(b), Some(setting)) if a.destination.address() == b.destination.address() => {
+            Err(setting.error(
+                "must not be the same target as [fulfill], which may ship on every request; \
+             give it a path, function or queue of its own",
+            ))
+        }
+        _ => Ok(()),
     }
 }
 

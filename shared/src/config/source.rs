@@ -1,37 +1,52 @@
 //! `[sources.<name>]`: one webhook endpoint at one provider.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::url::read_url;
-use crate::providers::{self, Kind, Provider};
-use crate::rules::ids::{Mode, PaymentId, PaymentKey, SourceName};
+use super::Target;
+
+use crate::providers::chain::AddressError;
+use crate::providers::{self, Kind, Need, Provider};
+use crate::rules::ids::{Address, Mode, PaymentId, PaymentKey, SourceName};
 use crate::rules::money::{Amount, Currency};
 use crate::rules::time::{Time, TimeError};
 use crate::secret::SecretRef;
-use crate::settings::{ConfigError, Setting};
+use crate::settings::{ConfigError, Section, Setting, read_url};
 
-/// The keys that every provider takes.
-const KEYS: &[&str] =
-    &["provider", "secrets", "api_key", "api_url", "require_registration", "tolerance", "since"];
+/// The keys of every source that carries payments.
+const PAYMENT_KEYS: &[&str] = &["require_registration", "tolerance"];
 
 pub struct Source {
     pub name: SourceName,
     pub kind: &'static Kind,
     pub provider: Arc<dyn Provider>,
     pub secrets: Vec<SecretRef>,
-    pub api_key: SecretRef,
+    pub api_key: Option<SecretRef>,
     /// Without a trailing slash.
     pub api_url: String,
     pub require_registration: bool,
     pub tolerance: BTreeMap<Currency, Amount>,
     pub since: Option<Time>,
+    /// Where its events are passed on to.
+    pub forward: Option<Target>,
 }
 
 impl Source {
     pub fn payment_key(&self, id: &PaymentId) -> PaymentKey {
-        PaymentKey { provider: self.kind.name.into(), id: id.clone() }
+        PaymentKey {
+            provider: self.provider.namespace().unwrap_or(self.kind.name).into(),
+            id: id.clone(),
+        }
+    }
+
+    /// Checks an address on its chain, or an account number at its bank, and says under which name
+    /// that is bound. `None` if it has neither.
+    pub fn address(&self, text: &str) -> Option<(&'static str, Result<Address, AddressError>)> {
+        match self.provider.chain() {
+            Some(chain) => Some((chain.profile().name, chain.address(text))),
+            None => Some((self.kind.name, self.provider.account_number(text)?)),
+        }
     }
 
     /// How often its provider's objects are listed.
@@ -41,7 +56,7 @@ impl Source {
 
     /// The decimal places that a price in `currency` may have here, or `None` if it is unknown.
     pub fn decimals(&self, currency: &Currency) -> Option<u8> {
-        decimals(&*self.provider, currency)
+        decimals(&*self.provider, currency).filter(|_| self.kind.needs.carries_payments())
     }
 
     pub(super) fn read(setting: &Setting<'_>, mode: Mode) -> Result<Self, ConfigError> {
@@ -53,25 +68,34 @@ impl Source {
                 .error("must be named with 1 to 64 letters, digits, - and _: it becomes a URL path")
         })?;
         let section = setting.section()?;
-        let names = providers::ALL.iter().map(|kind| format!("\"{}\"", kind.name));
-        let names = names.collect::<Vec<_>>().join(" or ");
-        if section.get("provider").is_none() {
-            let any_provider = providers::ALL.iter().flat_map(|kind| kind.keys);
-            section.allow(&KEYS.iter().chain(any_provider).copied().collect::<Vec<_>>())?;
-        }
-        let provider = section.require("provider", &format!("provider = {names}"))?;
-        let wanted = provider.text()?;
-        let kind = providers::ALL.iter().find(|kind| kind.name == wanted);
-        let kind = kind.ok_or_else(|| provider.error(format!("must be {names}")))?;
-        section.allow(&[KEYS, kind.keys].concat())?;
+        let kind = read_kind(&section)?;
+        section.allow(&keys_of(kind))?;
         let api_url = section.optional("api_url", |url| Ok(read_url(url, mode)?.to_string()))?;
         let provider = (kind.build)(&section, mode)?;
         let tolerance = section.optional("tolerance", |table| read_tolerance(table, &*provider))?;
         Ok(Self {
             name,
             kind,
-            secrets: section.require("secrets", "secrets = [\"env:HOOK_SECRET\"]")?.parse_each()?,
-            api_key: section.require("api_key", "api_key = \"env:API_KEY\"")?.parse()?,
+            secrets: needed(
+                &section,
+                kind.needs.secrets,
+                "secrets",
+                "secrets = [\"env:HOOK_SECRET\"]",
+            )?
+            .map(|list| list.parse_each())
+            .transpose()?
+            .unwrap_or_default(),
+            api_key: needed(&section, kind.needs.api_key, "api_key", "api_key = \"env:API_KEY\"")?
+                .map(|key| key.parse())
+                .transpose()?,
+            forward: needed(
+                &section,
+                kind.needs.forward,
+                "forward",
+                "a [sources.<name>.forward] table that says where its events go",
+            )?
+            .map(|table| Target::read_notify(&table.section()?, mode))
+            .transpose()?,
             api_url: api_url.as_deref().unwrap_or(kind.api_url).trim_end_matches('/').into(),
             provider,
             require_registration: section.optional("require_registration", Setting::flag)?
@@ -80,6 +104,39 @@ impl Source {
             since: section.optional("since", read_time)?,
         })
     }
+}
+
+fn read_kind(section: &Section<'_>) -> Result<&'static Kind, ConfigError> {
+    let names = providers::ALL.iter().map(|kind| format!("\"{}\"", kind.name));
+    let names = names.collect::<Vec<_>>().join(" or ");
+    if section.get("provider").is_none() {
+        let any_providers: BTreeSet<&str> = providers::ALL.iter().flat_map(keys_of).collect();
+        section.allow(&Vec::from_iter(any_providers))?;
+    }
+    let provider = section.require("provider", &format!("provider = {names}"))?;
+    let wanted = provider.text()?;
+    let kind = providers::ALL.iter().find(|kind| kind.name == wanted);
+    kind.ok_or_else(|| provider.error(format!("must be {names}")))
+}
+
+/// A key that would have no effect is not one of them.
+fn keys_of(kind: &Kind) -> Vec<&'static str> {
+    let mut keys = vec!["provider", "secrets"];
+    keys.extend(["api_key", "api_url"].iter().filter(|_| kind.needs.api_key != Need::Unused));
+    keys.extend(PAYMENT_KEYS.iter().filter(|_| kind.needs.carries_payments()));
+    keys.push("since");
+    keys.extend(["forward"].iter().filter(|_| kind.needs.forward != Need::Unused));
+    keys.extend(kind.keys);
+    keys
+}
+
+fn needed<'a>(
+    section: &Section<'a>,
+    need: Need,
+    key: &str,
+    fix: &str,
+) -> Result<Option<Setting<'a>>, ConfigError> {
+    if need == Need::Required { section.require(key, fix).map(Some) } else { Ok(section.get(key)) }
 }
 
 fn decimals(provider: &dyn Provider, currency: &Currency) -> Option<u8> {

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use http::Uri;
 
-use super::url::read_url;
 use crate::rules::ids::Mode;
 use crate::secret::SecretRef;
-use crate::settings::{ConfigError, Section, Setting};
+use crate::settings::{ConfigError, Section, Setting, read_url};
 
 const KEYS: &[&str] = &["url", "lambda", "queue", "secret", "timeout", "concurrency"];
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);

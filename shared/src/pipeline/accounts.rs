@@ -68,6 +68,7 @@ impl Receiver {
             if slot.value().and_then(Watched::due).is_some() {
                 self.ring(slot.key()).await;
             }
+            self.wake_waiting(address.as_str()).await?;
         }
         Ok(Ok(()))
     }

@@ -1,15 +1,18 @@
-//! Sends the notices that orders and payments owe to `[notify]`.
+//! Sends the at-least-once messages: notices to `[notify]`, and events to their `forward` targets.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use super::records::Followed;
+use tokio::sync::Semaphore;
+
+use super::records::{Event, Followed};
 use super::table::{Record, Slot};
 use super::{Error, Pipeline, Run, messages};
+use crate::config::{Config, Target};
 use crate::ports::Message;
 use crate::rules::ids::Mode;
 use crate::rules::order::Order;
-use crate::rules::outbox::{LEASE_GRACE, Notice, Outcome};
+use crate::rules::outbox::{Failure, LEASE_GRACE, Notice, Outcome};
 
 /// A notice, and one retry or one newer version; the sweep does the rest.
 const SENDS_PER_VISIT: usize = 2;
@@ -17,19 +20,40 @@ const SENDS_PER_VISIT: usize = 2;
 const SLOW: Duration = Duration::from_secs(2);
 const SLOW_FOR: Duration = Duration::from_secs(30);
 
+/// One target, as this process has found it.
+pub(super) struct Outlet {
+    slots: Semaphore,
+    /// Until this time, in milliseconds, the worker leaves its messages to the sweep.
+    slow_until: AtomicI64,
+}
+
+impl Outlet {
+    pub fn new(target: &Target) -> Self {
+        Self {
+            slots: Semaphore::new(target.concurrency as usize),
+            slow_until: AtomicI64::new(i64::MIN),
+        }
+    }
+}
+
 pub(super) trait Announces: Record {
-    fn notice(&self) -> &Notice;
-    fn notice_mut(&mut self) -> &mut Notice;
+    fn notice(&self) -> Option<&Notice>;
+    fn notice_mut(&mut self) -> Option<&mut Notice>;
     fn message(&self, mode: Mode) -> Message;
+
+    /// The target; or if there is none, what becomes of the message.
+    fn target<'a>(&self, config: &'a Config) -> Result<&'a Target, Outcome> {
+        config.notify.as_ref().ok_or(Outcome::Done)
+    }
 }
 
 impl Announces for Order {
-    fn notice(&self) -> &Notice {
-        &self.notice
+    fn notice(&self) -> Option<&Notice> {
+        Some(&self.notice)
     }
 
-    fn notice_mut(&mut self) -> &mut Notice {
-        &mut self.notice
+    fn notice_mut(&mut self) -> Option<&mut Notice> {
+        Some(&mut self.notice)
     }
 
     fn message(&self, mode: Mode) -> Message {
@@ -38,16 +62,38 @@ impl Announces for Order {
 }
 
 impl Announces for Followed {
-    fn notice(&self) -> &Notice {
-        &self.notice
+    fn notice(&self) -> Option<&Notice> {
+        Some(&self.notice)
     }
 
-    fn notice_mut(&mut self) -> &mut Notice {
-        &mut self.notice
+    fn notice_mut(&mut self) -> Option<&mut Notice> {
+        Some(&mut self.notice)
     }
 
     fn message(&self, mode: Mode) -> Message {
         messages::payment_unmatched(mode, &self.payment)
+    }
+}
+
+impl Announces for Event {
+    fn notice(&self) -> Option<&Notice> {
+        Some(&self.forward.as_ref()?.notice)
+    }
+
+    fn notice_mut(&mut self) -> Option<&mut Notice> {
+        Some(&mut self.forward.as_mut()?.notice)
+    }
+
+    fn message(&self, mode: Mode) -> Message {
+        messages::event_received(mode, self)
+    }
+
+    /// An acknowledged event is kept until its target is configured again.
+    fn target<'a>(&self, config: &'a Config) -> Result<&'a Target, Outcome> {
+        let target = config.sources.get(&self.source).and_then(|source| source.forward.as_ref());
+        target.ok_or_else(|| {
+            Outcome::NotDone(Failure::new(format!("source {} has no `forward`", self.source)))
+        })
     }
 }
 
@@ -58,39 +104,51 @@ impl Pipeline {
         slot: &mut Slot<R>,
         run: Run,
     ) -> Result<(), Error> {
-        let (table, config) = (&self.receiver.table, &self.receiver.config);
-        let Some(target) = &config.notify else {
-            return table.modify(slot, |record| *record.notice_mut() = Notice::default()).await;
-        };
+        let config = &self.receiver.config;
         for _ in 0..SENDS_PER_VISIT {
             let Some(record) = slot.value() else { break };
-            let Some(version) = record.notice().ready(self.now()) else { break };
-            let permit = if run.urgent {
-                let is_quick =
-                    self.notices_slow_until.load(Ordering::Relaxed) <= self.now().millis();
-                self.notice_slots.try_acquire().ok().filter(|_| is_quick)
-            } else {
-                self.notice_slots.acquire().await.ok()
-            };
-            let began = self.now();
-            if permit.is_none() || began + target.timeout + LEASE_GRACE > run.deadline {
+            let Some(version) = record.notice().and_then(|notice| notice.ready(self.now())) else {
                 break;
-            }
-            let outcome = self.deliver(target, &record.message(config.mode), run.deadline).await;
-            drop(permit);
-            if self.now().since(began) >= SLOW {
-                self.notices_slow_until.store(self.after(SLOW_FOR).millis(), Ordering::Relaxed);
-            }
+            };
+            let outcome = match record.target(config) {
+                Ok(target) => self.send_notice(target, &record.message(config.mode), run).await,
+                Err(outcome) => Some(outcome),
+            };
+            let Some(outcome) = outcome else { break };
             if outcome != Outcome::Done {
                 tracing::warn!(?outcome, "a notice was not taken");
             }
             let dice = self.receiver.clock.random();
-            table
-                .modify(slot, |record| {
-                    record.notice_mut().settle(version, &outcome, self.now(), dice)
-                })
-                .await?;
+            let settle = |record: &mut R| {
+                record
+                    .notice_mut()
+                    .into_iter()
+                    .for_each(|notice| notice.settle(version, &outcome, self.now(), dice));
+            };
+            self.receiver.table.modify(slot, settle).await?;
         }
         Ok(())
+    }
+
+    /// `None` if it is left to the sweep.
+    async fn send_notice(&self, target: &Target, message: &Message, run: Run) -> Option<Outcome> {
+        let Outlet { slots, slow_until } = &self.outlets[&target.destination.address()];
+        let _permit = if run.urgent {
+            slots
+                .try_acquire()
+                .ok()
+                .filter(|_| slow_until.load(Ordering::Relaxed) <= self.now().millis())?
+        } else {
+            slots.acquire().await.ok()?
+        };
+        let began = self.now();
+        if began + target.timeout + LEASE_GRACE > run.deadline {
+            return None;
+        }
+        let outcome = self.deliver(target, message, run.deadline).await;
+        if self.now().since(began) >= SLOW {
+            slow_until.store(self.after(SLOW_FOR).millis(), Ordering::Relaxed);
+        }
+        Some(outcome)
     }
 }

@@ -107,12 +107,12 @@ impl Receiver {
         address: &str,
     ) -> Result<(SourceName, ChainAddress), Invalid> {
         let found =
-            self.config.source(source).and_then(|source| Some((source, source.provider.chain()?)));
-        let (source, chain) = found.ok_or_else(|| {
+            self.config.source(source).and_then(|source| Some((source, source.address(address)?)));
+        let (source, (chain, address)) = found.ok_or_else(|| {
             Invalid::new("source", "must name a chain source in the configuration")
         })?;
-        let address = chain.address(address).map_err(|error| Invalid::new("address", error))?;
-        Ok((source.name.clone(), ChainAddress { chain: chain.profile().name, address }))
+        let address = address.map_err(|error| Invalid::new("address", error))?;
+        Ok((source.name.clone(), ChainAddress { chain, address }))
     }
 
     async fn is_authorised(&self, headers: &HeaderMap) -> Result<bool, Error> {
@@ -173,6 +173,9 @@ impl Receiver {
             if let Err(why) = changed.await? {
                 return Ok(refusal(StatusCode::CONFLICT, why));
             }
+            if matches!(action, Action::Register(..)) {
+                self.wake_waiting(id.as_str()).await?;
+            }
             if slot.value().and_then(Order::due).is_some_and(|(_, at)| at <= self.clock.now()) {
                 self.ring(slot.key()).await;
             }
@@ -182,8 +185,9 @@ impl Receiver {
 
     fn addresses_in(&self, terms: &Terms) -> Vec<ChainAddress> {
         let on_chain = |accept: &Accept| {
-            let chain = self.config.sources.get(accept.source.as_ref()?)?.provider.chain()?;
-            Some(ChainAddress { chain: chain.profile().name, address: accept.address.clone()? })
+            let source = self.config.sources.get(accept.source.as_ref()?)?;
+            let (chain, address) = source.address(accept.address.as_ref()?.as_str())?;
+            Some(ChainAddress { chain, address: address.ok()? })
         };
         terms.accept.iter().filter_map(on_chain).collect::<BTreeSet<_>>().into_iter().collect()
     }

@@ -1,8 +1,5 @@
 //! Makes one call to a target, and says what it may have done.
 
-use base64::Engine;
-use base64::alphabet::STANDARD;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{Request, Response, Uri};
@@ -12,15 +9,10 @@ use super::messages::rejection;
 use crate::config::{Destination, Target};
 use crate::ports::{HttpError, HttpRequest, Message, describe};
 use crate::providers::api::{AGENT, retry_after};
-use crate::providers::signature::hmac_dotted;
+use crate::providers::signature::{Encoding, KeyForm, hmac_dotted};
 use crate::rules::outbox::{Failure, Outcome};
 use crate::rules::time::Time;
 use crate::secret::{Secret, SecretRef};
-
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 #[derive(Debug, thiserror::Error)]
 #[error("must be whsec_ and then base64; make one with: echo \"whsec_$(openssl rand -base64 32)\"")]
@@ -28,14 +20,15 @@ pub struct NotASigningKey;
 
 /// The key inside a Standard Webhooks secret.
 pub fn signing_key(secret: &Secret) -> Result<Vec<u8>, NotASigningKey> {
-    let text = secret.expose();
-    let key = BASE64.decode(text.strip_prefix("whsec_").unwrap_or(text));
-    key.ok().filter(|key| !key.is_empty()).ok_or(NotASigningKey)
+    KeyForm::Base64.decode(secret).ok_or(NotASigningKey)
 }
 
 /// The value of `webhook-signature`, as Standard Webhooks `v1` defines it.
 pub fn signature_header(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {
-    format!("v1,{}", BASE64.encode(hmac_dotted(key, &[id.as_bytes(), timestamp.as_bytes(), body])))
+    format!(
+        "v1,{}",
+        Encoding::Base64.encode(&hmac_dotted(key, &[id.as_bytes(), timestamp.as_bytes(), body]))
+    )
 }
 
 impl Pipeline {
@@ -51,7 +44,7 @@ impl Pipeline {
                 Ok(request) => {
                     let (timeout, repeatable) = (target.timeout, target.idempotent);
                     let request = HttpRequest { request, timeout, repeatable };
-                    Box::pin(async { outcome(self.http.send(request).await, self.now()) })
+                    Box::pin(async { outcome(self.receiver.http.send(request).await, self.now()) })
                 }
                 Err(why) => return Outcome::NotDone(Failure::new(why)),
             },

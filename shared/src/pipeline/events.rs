@@ -8,7 +8,7 @@ use futures::future::{join, join_all};
 use super::chain::Prompt;
 use super::fulfil::Visit;
 use super::records::{Content, Event, Followed, Origin, Progress};
-use super::table::{Record, Slot};
+use super::table::Slot;
 use super::{Error, Pipeline, Run};
 use crate::config::Source;
 use crate::ports::{Key, describe};
@@ -30,20 +30,24 @@ pub(super) struct Provenance<'a> {
 impl Pipeline {
     pub(super) async fn process_event(&self, key: Key, run: Run) -> Result<(), Error> {
         let mut slot = self.receiver.table.read::<Event>(key).await?;
-        let is_ready = |event: &&Event| match event.progress {
-            Progress::Failing { retry_at, .. } => retry_at <= self.now(),
-            _ => event.due().is_some(),
+        let is_ready = |event: &&Event| {
+            event.progress == Progress::New || event.read_at().is_some_and(|at| at <= self.now())
         };
-        let Some(event) = slot.value().filter(is_ready).cloned() else { return Ok(()) };
+        if let Some(event) = slot.value().filter(is_ready).cloned() {
+            self.owe_forward(&mut slot).await?;
+            self.take_in(event, &mut slot, run).await?;
+        }
+        self.announce(&mut slot, run).await
+    }
+
+    async fn take_in(&self, event: Event, slot: &mut Slot<Event>, run: Run) -> Result<(), Error> {
         // Before the provider is asked, which may fail for longer than the start's grace.
         self.receiver.starts(event.received_at).await?;
         let done = Progress::Done { at: self.now() };
         let progress = match self.read_event(&event).await {
             Ok((source, Reading::Observed(seen))) => {
                 let provenance = Provenance { event: &event.id, origin: event.origin };
-                return self
-                    .apply(source, &seen, provenance, self.advance(&mut slot, done), run)
-                    .await;
+                return self.apply(source, &seen, provenance, self.advance(slot, done), run).await;
             }
             Ok((source, Reading::Transaction(tx))) => {
                 let chain =
@@ -51,7 +55,7 @@ impl Pipeline {
                 let (transaction, _) = self
                     .prompt(chain, &tx, Prompt::Notified(event.origin, event.received_at))
                     .await?;
-                self.advance(&mut slot, done).await?;
+                self.advance(slot, done).await?;
                 return self.follow_transaction(transaction, run).await;
             }
             Ok((_, Reading::Ignored(why))) => {
@@ -60,7 +64,7 @@ impl Pipeline {
             }
             Err(error) => self.setback(&event, &error),
         };
-        self.advance(&mut slot, progress).await
+        self.advance(slot, progress).await
     }
 
     /// Takes observations to their payments, accounts and orders. Only if every one of those writes
@@ -109,7 +113,12 @@ impl Pipeline {
         let gone =
             || ProviderError::unavailable(format!("source {} is not configured", event.source));
         let source = self.receiver.config.sources.get(&event.source).ok_or_else(gone)?;
-        let api = self.provider_api(source).await?;
+        // A sender without payments needs its key only for listing.
+        let api = if source.kind.needs.carries_payments() {
+            self.provider_api(source).await?
+        } else {
+            self.keyless_api(source)
+        };
         let reading = match &event.content {
             Content::Body(body) => {
                 source.provider.read(&body.bytes(), event.received_at, &api).await?
@@ -144,7 +153,7 @@ impl Pipeline {
     /// Leaves alone an event that another worker has finished.
     async fn advance(&self, slot: &mut Slot<Event>, progress: Progress) -> Result<(), Error> {
         let set = |event: &mut Event| {
-            if event.due().is_some() {
+            if event.read_at().is_some() {
                 event.progress = progress.clone();
             }
         };

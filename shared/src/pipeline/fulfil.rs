@@ -42,7 +42,8 @@ impl Receiver {
         mut then: impl FnMut(&mut Order, Time) + Send,
     ) -> Result<Result<(), Refusal>, Error> {
         let policies = &self.starts(self.clock.now()).await?.policies;
-        let (idempotent, notify) = (self.config.fulfill.idempotent, self.config.notify.is_some());
+        let idempotent = self.config.fulfill.as_ref().is_some_and(|target| target.idempotent);
+        let notify = self.config.notify.is_some();
         for _ in 0..PAGE_READS {
             let step = |known: Option<&Order>| {
                 let context = Context { now: self.clock.now(), policies, idempotent, notify };
@@ -170,12 +171,13 @@ impl Pipeline {
             visit.permit = self.call_slots.acquire().await.ok();
             self.write(&mut visit, Pages::new(), |_, _| {}, run).await?;
         }
-        while let Some((body, lease_ends)) =
-            visit.slot.value().and_then(|order| order.call_of(visit.owner))
+        while let Some(target) = &self.receiver.config.fulfill
+            && let Some((body, lease_ends)) =
+                visit.slot.value().and_then(|order| order.call_of(visit.owner))
         {
             let key = messages::fulfill_key(self.receiver.config.mode, &visit.id);
             let message = Message { key, body: body.into() };
-            let outcome = self.deliver(&self.receiver.config.fulfill, &message, lease_ends).await;
+            let outcome = self.deliver(target, &message, lease_ends).await;
             if outcome != Outcome::Done {
                 tracing::warn!(order_id = %visit.id, ?outcome, "the shop did not fulfil");
             }
@@ -210,7 +212,9 @@ impl Pipeline {
         let config = &self.receiver.config;
         let Visit { id, slot, owner, permit, calls_left } = visit;
         let lease = |order: &mut Order, now: Time| {
-            let timeout = config.fulfill.timeout;
+            let Some(timeout) = config.fulfill.as_ref().map(|target| target.timeout) else {
+                return;
+            };
             if order.wants_call(now)
                 && *calls_left > 0
                 && now + timeout + LEASE_GRACE <= run.deadline

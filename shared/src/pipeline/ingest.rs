@@ -1,5 +1,6 @@
 //! Verifies a webhook, records it if it is new, and rings for a worker.
 
+use futures::stream::{self, StreamExt};
 use http::{Method, StatusCode};
 
 use super::records::{Body, Content, Event, Origin, Progress, event_key};
@@ -13,13 +14,21 @@ use crate::rules::ids::digest;
 
 pub const MAX_BODY_BYTES: usize = 1024 * 1024;
 
+/// The events of a batch that are written at once.
+const MEMBERS_AT_ONCE: usize = 16;
+
 impl Receiver {
-    /// Answers `POST /webhooks/<source>`. A 2xx means that the event is in the table.
+    /// Answers `/webhooks/<source>`. A 2xx for an event means that it is in the table.
     pub async fn ingest(&self, request: Request<'_>) -> Response {
-        let name =
-            request.path.strip_prefix("/webhooks/").filter(|_| request.method == Method::POST);
-        let Some(source) = name.and_then(|name| self.config.source(name)) else {
-            return refusal(StatusCode::NOT_FOUND, "no such source; POST to /webhooks/<source>");
+        let source =
+            request.path.strip_prefix("/webhooks/").and_then(|name| self.config.source(name));
+        let Some(source) = source.filter(|_| request.method == Method::POST) else {
+            let challenge = source.zip(request.challenge).filter(|_| request.method == Method::GET);
+            let not_found =
+                || refusal(StatusCode::NOT_FOUND, "no such source; POST to /webhooks/<source>");
+            return challenge
+                .and_then(|(source, text)| source.provider.echo(text))
+                .unwrap_or_else(not_found);
         };
         let too_large = || {
             tracing::warn!(source = %source.name, bytes = request.body.len(), "webhook too large");
@@ -30,7 +39,10 @@ impl Receiver {
         }
         let Request { headers, body, received_at, .. } = request;
         match self.accept(source, Webhook { headers, body, received_at }).await {
-            Ok(Ok(())) => empty(StatusCode::NO_CONTENT),
+            Ok(Ok(response)) => response,
+            Ok(Err(fault @ Rejection::NoUsableKey(_))) => {
+                our_fault(&Error::Unusable(source.name.clone(), fault))
+            }
             Ok(Err(rejection)) => {
                 tracing::warn!(source = %source.name, why = %rejection, "webhook refused");
                 refusal(StatusCode::BAD_REQUEST, rejection)
@@ -44,13 +56,60 @@ impl Receiver {
         &self,
         source: &Source,
         webhook: Webhook<'_>,
-    ) -> Result<Result<(), Rejection>, Error> {
-        let verify = |secrets: &_| source.provider.verify(webhook, secrets);
-        let verified = self.secrets.check(&source.secrets, verify).await?;
-        match verified.and_then(|()| source.provider.identify(webhook)) {
-            Ok(identity) => self.record(source, identity, webhook.body).await.map(Ok),
-            Err(rejection) => Ok(Err(rejection)),
+    ) -> Result<Result<Response, Rejection>, Error> {
+        let provider = &source.provider;
+        if provider.is_handshake(webhook) {
+            return self
+                .secrets
+                .check(&source.secrets, |secrets| provider.handshake(webhook, secrets))
+                .await;
         }
+        let identify = |body| Ok((provider.identify(Webhook { body, ..webhook })?, body));
+        let members = |()| provider.members(webhook.body).into_iter().map(identify).collect();
+        let members: Vec<(Identity, &[u8])> =
+            match self.verify(source, webhook).await?.and_then(members) {
+                Ok(members) => members,
+                Err(rejection) => return Ok(Err(rejection)),
+            };
+        // Every member is tried, so that one that is too large does not lose the others.
+        let writes: Vec<_> = members
+            .into_iter()
+            .map(|(identity, body)| self.record(source, identity, body))
+            .collect();
+        let results: Vec<_> =
+            stream::iter(writes).buffer_unordered(MEMBERS_AT_ONCE).collect().await;
+        let is_final = |error: &Error| matches!(error, Error::Store(StoreError::TooLarge));
+        results
+            .into_iter()
+            .filter_map(Result::err)
+            .min_by_key(is_final)
+            .map_or(Ok(Ok(empty(provider.acknowledgement()))), Err)
+    }
+
+    async fn verify(
+        &self,
+        source: &Source,
+        webhook: Webhook<'_>,
+    ) -> Result<Result<(), Rejection>, Error> {
+        let paths = match source.provider.key_paths(webhook).filter(|_| source.secrets.is_empty()) {
+            None => {
+                return self
+                    .secrets
+                    .check(&source.secrets, |secrets| source.provider.verify(webhook, secrets))
+                    .await;
+            }
+            Some(Err(rejection)) => return Ok(Err(rejection)),
+            Some(Ok(paths)) => paths,
+        };
+        let mut verdict = Ok(Err(Rejection::Mismatch));
+        for (scheme, path) in paths {
+            match self.keys.get(&format!("{}{path}", source.api_url), &*self.clock).await {
+                Ok(key) if scheme.verify(webhook, key.as_slice()).is_ok() => return Ok(Ok(())),
+                Ok(_) => {}
+                Err(error) => verdict = Err(error),
+            }
+        }
+        verdict
     }
 
     async fn record(&self, source: &Source, identity: Identity, body: &[u8]) -> Result<(), Error> {
@@ -63,6 +122,7 @@ impl Receiver {
             origin: Origin::Webhook,
             received_at: self.clock.now(),
             progress: Progress::New,
+            forward: None,
             content: Content::Body(Body::new(body)),
         };
         let insert =

@@ -12,6 +12,7 @@ use super::records::{
 use super::table::{Record, Slot};
 use super::{Error, Pipeline};
 use crate::config::Source;
+use crate::ports::Key;
 use crate::providers::{Lead, ProviderError, Window};
 use crate::rules::ids::{EventId, PaymentId, digest};
 use crate::rules::payment::{Payment, State};
@@ -105,7 +106,7 @@ impl Pipeline {
             let (resends, leads): (Vec<_>, Vec<_>) =
                 page.leads.into_iter().partition(|lead| matches!(lead, Lead::Resend { .. }));
             let leads: Vec<_> =
-                leads.into_iter().map(|lead| self.follow_lead(source, lead, point.start)).collect();
+                leads.into_iter().map(|lead| self.pursue(source, lead, point.start)).collect();
             let stored: Vec<bool> =
                 stream::iter(leads).buffer_unordered(LEADS_AT_ONCE).try_collect().await?;
             *found += stored.into_iter().filter(|stored| *stored).count();
@@ -123,8 +124,20 @@ impl Pipeline {
         Ok(())
     }
 
-    /// Says whether it stored an event.
-    async fn follow_lead(&self, source: &Source, lead: Lead, start: Time) -> Result<bool, Error> {
+    /// Says whether the lead was news.
+    async fn pursue(&self, source: &Source, lead: Lead, start: Time) -> Result<bool, Error> {
+        let Some(item) = self.follow_lead(source, lead, start).await? else { return Ok(false) };
+        self.receiver.ring(&item).await;
+        Ok(true)
+    }
+
+    /// The item that it made due, if the lead was news.
+    async fn follow_lead(
+        &self,
+        source: &Source,
+        lead: Lead,
+        start: Time,
+    ) -> Result<Option<Key>, Error> {
         let (payment, about) = match lead {
             Lead::Event { id, body } => {
                 let slot = self.receiver.table.read(event_key(&source.name, &id, None)).await?;
@@ -132,14 +145,12 @@ impl Pipeline {
                     Event::found(&source.name, id, Content::Body(Body::Text(body)), self.now());
                 return self.store_event(slot, event, |_| false).await;
             }
+            Lead::Gap { id } => return self.report_gap(source, id).await,
             Lead::Transaction { tx, seen_at } => {
-                let Some(chain) = source.provider.chain() else { return Ok(false) };
+                let Some(chain) = source.provider.chain() else { return Ok(None) };
                 let prompt = Prompt::Notified(Origin::Reconciler, seen_at);
                 let (slot, is_news) = self.prompt(chain.profile().name, &tx, prompt).await?;
-                if is_news {
-                    self.receiver.ring(slot.key()).await;
-                }
-                return Ok(is_news);
+                return Ok(is_news.then(|| slot.key().clone()));
             }
             Lead::Resend { id, failed_at } => {
                 // The money is recorded by now, so a refusal only leaves a row in the provider's list.
@@ -148,7 +159,7 @@ impl Pipeline {
                 {
                     tracing::warn!(%error, "cannot have a notification sent again");
                 }
-                return Ok(false);
+                return Ok(None);
             }
             Lead::State { payment, state, created_at } => {
                 let is_news = match self.stored_payment(source, &payment).await? {
@@ -170,8 +181,22 @@ impl Pipeline {
         };
         match payment {
             Some(payment) => self.store_finding(source, Content::Fetch(payment), &about).await,
-            None => Ok(false),
+            None => Ok(None),
         }
+    }
+
+    /// Kept beside the event's own key, which stays free in case it comes after all.
+    async fn report_gap(&self, source: &Source, id: EventId) -> Result<Option<Key>, Error> {
+        let table = &self.receiver.table;
+        if table.read::<Event>(event_key(&source.name, &id, None)).await?.value().is_some() {
+            return Ok(None);
+        }
+        let slot = table.read(event_key(&source.name, &id, Some("gap".into()))).await?;
+        let why = "its sender gave up on this event and cannot send it again; read the object anew"
+            .into();
+        let event = Event::found(&source.name, id, Content::Observed(Vec::new()), self.now());
+        self.store_event(slot, Event { progress: Progress::Unreadable { why }, ..event }, |_| false)
+            .await
     }
 
     async fn stored_payment(
@@ -191,7 +216,7 @@ impl Pipeline {
         source: &Source,
         content: Content,
         about: &str,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<Key>, Error> {
         let text = serde_json::to_vec(&content).expect("a finding is plain data");
         let id = format!("found_{}", hex::encode(&digest(&[&text, about.as_bytes()])[..12]));
         let id = EventId::new(id).expect("a digest is a valid id");
@@ -208,7 +233,7 @@ impl Pipeline {
         mut slot: Slot<Event>,
         event: Event,
         replaces: fn(&Event) -> bool,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<Key>, Error> {
         let insert = |known: Option<&Event>| {
             let is_new = known.is_none_or(replaces);
             (is_new.then(|| event.clone()), is_new)
@@ -216,8 +241,7 @@ impl Pipeline {
         let is_new = self.receiver.table.update(&mut slot, insert).await?;
         if is_new {
             tracing::info!(source = %event.source, event_id = %event.id, "found by the reconciler");
-            self.receiver.ring(slot.key()).await;
         }
-        Ok(is_new)
+        Ok(is_new.then(|| slot.key().clone()))
     }
 }

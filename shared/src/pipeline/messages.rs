@@ -1,9 +1,12 @@
 //! The messages to the shop and their keys. Both are public contract.
 
 use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::records::{Content, Event};
 
 use crate::ports::Message;
-use crate::rules::ids::{Mode, OrderId, digest};
+use crate::rules::ids::{EventId, Mode, OrderId, SourceName, digest};
 use crate::rules::ledger::Funds;
 use crate::rules::order::Order;
 use crate::rules::outbox::Outcome;
@@ -37,6 +40,25 @@ pub(super) fn payment_unmatched(mode: Mode, payment: &Payment) -> Message {
     let key = key("unm", mode, &[&payment.key.provider, payment.key.id.as_str()]);
     let view = PaymentView::new(&payment.key, &Funds::of(payment), &payment.facts.refs);
     envelope("payment.unmatched", payment.changed_at, key, mode, Rest { payment: view })
+}
+
+/// The payload is the event's own JSON, digit for digit; any other body goes as a string.
+pub(super) fn event_received(mode: Mode, event: &Event) -> Message {
+    #[derive(Serialize)]
+    struct Rest<'a> {
+        source: &'a SourceName,
+        event_id: &'a EventId,
+        superseded: bool,
+        payload: Box<RawValue>,
+    }
+    let body =
+        if let Content::Body(body) = &event.content { body.bytes() } else { Default::default() };
+    let as_text = |_| serde_json::value::to_raw_value(&String::from_utf8_lossy(&body));
+    let payload = serde_json::from_slice(&body).or_else(as_text).expect("a string is JSON");
+    let superseded = event.forward.as_ref().is_some_and(|forward| forward.superseded);
+    let key = key("evt", mode, &[event.source.as_str(), event.id.as_str()]);
+    let rest = Rest { source: &event.source, event_id: &event.id, superseded, payload };
+    envelope("event.received", event.received_at, key, mode, rest)
 }
 
 /// Reads the shop's `{"reject": "why"}`.

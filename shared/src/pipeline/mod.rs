@@ -9,9 +9,12 @@ mod api;
 pub mod chain;
 mod courier;
 mod events;
+mod forward;
 mod fulfil;
 mod ingest;
+mod keys;
 mod listing;
+mod matching;
 pub mod messages;
 mod payments;
 mod reconcile;
@@ -26,14 +29,16 @@ mod worker;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
+
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
+use self::announce::Outlet;
 pub use self::api::{MIN_TOKEN_CHARS, is_api_path};
 pub use self::courier::{signature_header, signing_key};
 pub use self::ingest::MAX_BODY_BYTES;
+use self::keys::Keys;
 pub use self::reconcile::Report;
 use self::secrets::Secrets;
 use self::start::Starts;
@@ -41,8 +46,8 @@ use self::table::Table;
 pub use self::web::{Request, Response};
 use crate::config::{Config, Source};
 use crate::ports::{Cause, Clock, Http, Invoker, Queue, Store, StoreError, Vault};
-use crate::providers::ProviderError;
 use crate::providers::api::Api;
+use crate::providers::{ProviderError, Rejection};
 use crate::rules::ids::SourceName;
 use crate::rules::time::{Backoff, HOUR, Time};
 use crate::secret::SecretRef;
@@ -60,6 +65,8 @@ pub enum Error {
     Damaged(String, #[source] serde_json::Error),
     #[error("secret {0} is missing or empty; set it")]
     NoSecret(SecretRef),
+    #[error("source {0}")]
+    Unusable(SourceName, #[source] Rejection),
     #[error("cannot read secret {0}")]
     Vault(SecretRef, #[source] Cause),
     #[error(transparent)]
@@ -82,25 +89,30 @@ pub struct Ports {
     pub queue: Arc<dyn Queue>,
     pub vault: Arc<dyn Vault>,
     pub clock: Arc<dyn Clock>,
+    pub http: Arc<dyn Http>,
 }
 
-/// The functions that answer requests, ingest and api. They call no provider and no shop.
+/// The functions that answer requests, ingest and api. They call no shop and no provider's API.
 pub struct Receiver {
     config: Arc<Config>,
     table: Table,
     queue: Arc<dyn Queue>,
     clock: Arc<dyn Clock>,
+    http: Arc<dyn Http>,
+    keys: Keys,
     secrets: Secrets,
     starts: OnceCell<Starts>,
 }
 
 impl Receiver {
     pub fn new(config: Arc<Config>, ports: Ports) -> Self {
-        let Ports { store, queue, vault, clock } = ports;
+        let Ports { store, queue, vault, clock, http } = ports;
         Self {
             table: Table::new(store, clock.clone(), config.mode),
             secrets: Secrets::new(vault, clock.clone(), config.secret_refs()),
             starts: OnceCell::new(),
+            keys: Keys::new(http.clone()),
+            http,
             config,
             queue,
             clock,
@@ -119,27 +131,28 @@ impl Receiver {
 /// The functions that call providers and the shop, worker and reconcile.
 pub struct Pipeline {
     receiver: Receiver,
-    http: Arc<dyn Http>,
     invoker: Arc<dyn Invoker>,
     wait_cap: Duration,
     call_slots: Semaphore,
-    notice_slots: Semaphore,
+    /// By each target's address.
+    outlets: BTreeMap<String, Outlet>,
     height_requests: BTreeMap<SourceName, Mutex<()>>,
-    /// Until this time, in milliseconds, the worker leaves notices to the sweep.
-    notices_slow_until: AtomicI64,
 }
 
 impl Pipeline {
-    pub fn new(receiver: Receiver, http: Arc<dyn Http>, invoker: Arc<dyn Invoker>) -> Self {
-        let Config { fulfill, notify, sources, .. } = receiver.config();
+    pub fn new(receiver: Receiver, invoker: Arc<dyn Invoker>) -> Self {
+        let config @ Config { fulfill, sources, .. } = receiver.config();
         Self {
-            call_slots: Semaphore::new(fulfill.concurrency as usize),
-            notice_slots: Semaphore::new(notify.as_ref().map_or(0, |t| t.concurrency as usize)),
-            notices_slow_until: AtomicI64::new(i64::MIN),
+            call_slots: Semaphore::new(
+                fulfill.as_ref().map_or(1, |target| target.concurrency as usize),
+            ),
+            outlets: config
+                .targets()
+                .map(|target| (target.destination.address(), Outlet::new(target)))
+                .collect(),
             height_requests: sources.keys().map(|name| (name.clone(), Mutex::default())).collect(),
             wait_cap: Duration::MAX,
             receiver,
-            http,
             invoker,
         }
     }
@@ -169,14 +182,16 @@ impl Pipeline {
     }
 
     async fn provider_api<'a>(&'a self, source: &'a Source) -> Result<Api<'a>, Error> {
-        let key = self.receiver.secrets.one(&source.api_key).await?;
-        Ok(Api {
-            http: &*self.http,
-            base_url: &source.api_url,
-            key,
-            now: self.now(),
-            headers: Vec::new(),
-        })
+        let mut api = self.keyless_api(source);
+        if let Some(name) = &source.api_key {
+            api.key = Some(self.receiver.secrets.one(name).await?);
+        }
+        Ok(api)
+    }
+
+    fn keyless_api<'a>(&'a self, source: &'a Source) -> Api<'a> {
+        let (http, base_url) = (&*self.receiver.http, &source.api_url);
+        Api { http, base_url, key: None, now: self.now(), headers: Vec::new() }
     }
 }
 

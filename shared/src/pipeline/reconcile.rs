@@ -50,7 +50,8 @@ impl Pipeline {
         let (began, run) = (self.now(), Run { deadline, urgent: false });
         let time_left = deadline.since(began);
         let stop_at = began + WORK_FOR.min(time_left - WIND_DOWN.min(time_left / 2));
-        let sources = self.receiver.config.sources.values();
+        let sources =
+            self.receiver.config.sources.values().filter(|source| source.api_key.is_some());
         let (work, later, listed, rejudged) = join4(
             self.sweep(Lane::Work, run, stop_at),
             self.sweep(Lane::Later, run, stop_at),

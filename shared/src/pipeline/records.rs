@@ -18,7 +18,7 @@ use crate::rules::snapshot::Snapshot;
 use crate::rules::time::{DAY, Time};
 
 /// Longer than any provider's retries and manual re-sends.
-const KEEP_EVENTS: Duration = DAY.saturating_mul(90);
+pub(super) const KEEP_EVENTS: Duration = DAY.saturating_mul(90);
 /// After this many failures, about five minutes' worth, an operator should know.
 pub(super) const STUCK_AFTER_FAILURES: u32 = 6;
 
@@ -144,24 +144,52 @@ pub struct Event {
     pub origin: Origin,
     pub received_at: Time,
     pub progress: Progress,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forward: Option<Forwarded>,
     pub content: Content,
+}
+
+/// What an event owes to its source's `forward` target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Forwarded {
+    /// Whether a newer event for the same object came first.
+    pub superseded: bool,
+    pub notice: Notice,
 }
 
 impl Event {
     /// Something that the reconciler found.
     pub fn found(source: &SourceName, id: EventId, content: Content, now: Time) -> Self {
         let (source, origin, progress) = (source.clone(), Origin::Reconciler, Progress::New);
-        Self { source, id, delivery: None, origin, received_at: now, progress, content }
+        Self {
+            source,
+            id,
+            delivery: None,
+            origin,
+            received_at: now,
+            progress,
+            forward: None,
+            content,
+        }
+    }
+
+    /// When it should next be read, unless that is finished.
+    pub fn read_at(&self) -> Option<Time> {
+        match self.progress {
+            Progress::New => Some(self.received_at),
+            Progress::Failing { retry_at, .. } => Some(retry_at),
+            _ => None,
+        }
+    }
+
+    fn forward_at(&self) -> Option<Time> {
+        self.forward.as_ref()?.notice.due()
     }
 }
 
 impl Record for Event {
     fn due(&self) -> Option<(Lane, Time)> {
-        match self.progress {
-            Progress::New => Some((Lane::Work, self.received_at)),
-            Progress::Failing { retry_at, .. } => Some((Lane::Work, retry_at)),
-            _ => None,
-        }
+        soonest(self.read_at(), self.forward_at())
     }
 
     fn list(&self) -> Option<(List, Time)> {
@@ -170,12 +198,18 @@ impl Record for Event {
             Progress::Unreadable { .. } => true,
             _ => false,
         };
-        stuck.then_some((List::Stuck, self.received_at))
+        let is_refused = self
+            .forward
+            .as_ref()
+            .is_some_and(|forward| forward.notice.failures() >= STUCK_AFTER_FAILURES);
+        (stuck || is_refused).then_some((List::Stuck, self.received_at))
     }
 
     fn expires(&self) -> Option<Time> {
         match self.progress {
-            Progress::Done { at } | Progress::Ignored { at, .. } => Some(at + KEEP_EVENTS),
+            Progress::Done { at } | Progress::Ignored { at, .. } if self.forward_at().is_none() => {
+                Some(at + KEEP_EVENTS)
+            }
             _ => None,
         }
     }
@@ -191,6 +225,22 @@ pub struct Followed {
     /// `payment.unmatched`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notice: Notice,
+    /// Counts calls to [`Followed::wake`], so that a look under way cannot swallow one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wakes: u32,
+}
+
+impl Followed {
+    /// Whether a registration could still give it an order.
+    pub fn is_waiting(&self) -> bool {
+        self.payment.claim.order.is_none() && !self.payment.dormant
+    }
+
+    pub fn wake(&mut self, now: Time) {
+        if self.is_waiting() {
+            (self.look_at, self.wakes) = (Some(now), self.wakes.wrapping_add(1));
+        }
+    }
 }
 
 impl Record for Followed {
@@ -205,13 +255,7 @@ impl Record for Followed {
 
 impl Record for Order {
     fn due(&self) -> Option<(Lane, Time)> {
-        // An order that owes a call stays in the fast lane, at the earlier of its two times.
-        let call = self.call_due().map(|at| (Lane::Work, at));
-        match (call, self.notice.due()) {
-            (Some((_, call_at)), Some(at)) if at < call_at => Some((Lane::Work, at)),
-            (None, Some(at)) => Some((Lane::Later, at)),
-            _ => call,
-        }
+        soonest(self.call_due(), self.notice.due())
     }
 
     fn list(&self) -> Option<(List, Time)> {
@@ -226,3 +270,9 @@ impl Record for Order {
 }
 
 impl Record for Page {}
+
+/// A record that owes both stays in the fast lane, at the earlier of its two times.
+fn soonest(work: Option<Time>, later: Option<Time>) -> Option<(Lane, Time)> {
+    let lane = if work.is_some() { Lane::Work } else { Lane::Later };
+    Some((lane, work.into_iter().chain(later).min()?))
+}

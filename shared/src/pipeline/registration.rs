@@ -120,11 +120,11 @@ fn read_accept(entry: &Value, at: usize, config: &Config) -> Result<Accept, Inva
             "is required beside an address, to which anyone can send any amount",
         ));
     }
-    let mut chains = sources.iter().filter_map(|one| Some((&one.name, one.provider.chain()?)));
-    let (Some((name, chain)), None) = (chains.next(), chains.next()) else {
+    let mut binders = sources.iter().filter_map(|one| Some((&one.name, one.address(&address)?.1)));
+    let (Some((name, address)), None) = (binders.next(), binders.next()) else {
         return Err(fields.invalid("source", "must name the chain source that the address is on"));
     };
     source = Some(name.clone());
-    let address = chain.address(&address).map_err(|error| fields.invalid("address", error))?;
+    let address = address.map_err(|error| fields.invalid("address", error))?;
     Ok(Accept { amount, currency, source, address: Some(address) })
 }

@@ -49,11 +49,11 @@ impl Secrets {
 
     /// Runs `check` on those of `names` that are set; if it fails, once more on fresh values.
     /// A failure is the caller's own only if every secret could be read and one is set.
-    pub async fn check<E>(
+    pub async fn check<T, E>(
         &self,
         names: &[SecretRef],
-        check: impl Fn(&[Secret]) -> Result<(), E>,
-    ) -> Result<Result<(), E>, Error> {
+        check: impl Fn(&[Secret]) -> Result<T, E>,
+    ) -> Result<Result<T, E>, Error> {
         let mut max_age = KEEP;
         loop {
             let cached = join_all(names.iter().map(|name| self.get(name, max_age))).await;

@@ -13,6 +13,8 @@ pub struct Request<'a> {
     pub method: &'a Method,
     /// Still percent-encoded, and without the gateway's stage.
     pub path: &'a str,
+    /// The query's `challenge`, decoded: the only parameter that any route reads.
+    pub challenge: Option<&'a str>,
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
     /// When the gateway received it.

@@ -22,7 +22,8 @@ const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 pub struct Api<'a> {
     pub http: &'a dyn Http,
     pub base_url: &'a str,
-    pub key: Secret,
+    /// Sent as a bearer token, unless `headers` has its own `authorization`.
+    pub key: Option<Secret>,
     pub now: Time,
     /// Sent with every request.
     pub headers: Vec<(&'static str, String)>,
@@ -37,7 +38,10 @@ impl Api<'_> {
         live: &[&str],
     ) -> Result<(), ProviderError> {
         let other = if mode == Mode::Live { test } else { live };
-        match other.iter().find(|prefix| self.key.expose().starts_with(**prefix)) {
+        match other
+            .iter()
+            .find(|prefix| self.key.as_ref().is_some_and(|key| key.expose().starts_with(**prefix)))
+        {
             Some(prefix) => Err(ProviderError::unavailable(format!(
                 "api_key starts with {prefix}, but mode is \"{mode}\"; change one of them"
             ))),
@@ -46,7 +50,7 @@ impl Api<'_> {
     }
 
     pub async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Bytes, ProviderError> {
-        self.call(Method::GET, path, query).await?.body(self.now)
+        self.call(Method::GET, path, query, Bytes::new()).await?.body(self.now)
     }
 
     /// Every segment of `path` and every part of `query` is escaped, so an id stays an id.
@@ -55,6 +59,7 @@ impl Api<'_> {
         method: Method,
         path: &[&str],
         query: &[(&str, &str)],
+        body: Bytes,
     ) -> Result<Answer, ProviderError> {
         let escaped =
             path.iter().map(|part| format!("/{}", utf8_percent_encode(part, PATH_SEGMENT)));
@@ -63,8 +68,8 @@ impl Api<'_> {
         let url =
             format!("{}{path}{}{query}", self.base_url, if query.is_empty() { "" } else { "?" });
         // The first use of a connection that was kept while the function slept can fail.
-        let response = match self.http.send(self.request(&method, &url)?).await {
-            Err(_) if method.is_safe() => self.http.send(self.request(&method, &url)?).await,
+        let response = match self.http.send(self.request(&method, &url, &body)?).await {
+            Err(_) if method.is_safe() => self.http.send(self.request(&method, &url, &body)?).await,
             answered => answered,
         };
         match response {
@@ -76,17 +81,28 @@ impl Api<'_> {
         }
     }
 
-    fn request(&self, method: &Method, url: &str) -> Result<HttpRequest, ProviderError> {
+    fn request(
+        &self,
+        method: &Method,
+        url: &str,
+        body: &Bytes,
+    ) -> Result<HttpRequest, ProviderError> {
         let mut request = Request::builder()
             .method(method)
             .uri(url)
             .header(USER_AGENT, AGENT)
-            .header(ACCEPT, "application/json")
-            .header(AUTHORIZATION, format!("Bearer {}", self.key.expose()));
+            .header(ACCEPT, "application/json");
+        if let Some(key) = self
+            .key
+            .as_ref()
+            .filter(|_| self.headers.iter().all(|(name, _)| *name != AUTHORIZATION))
+        {
+            request = request.header(AUTHORIZATION, format!("Bearer {}", key.expose()));
+        }
         for (name, value) in &self.headers {
             request = request.header(*name, value);
         }
-        let request = request.body(Bytes::new()).map_err(|error| {
+        let request = request.body(body.clone()).map_err(|error| {
             ProviderError::unavailable(format!("cannot make a request ({error}); check api_key"))
         })?;
         Ok(HttpRequest { request, timeout: TIMEOUT, repeatable: true })

@@ -6,8 +6,10 @@
 pub mod api;
 pub mod chain;
 mod chaingateway;
+pub mod forwarding;
 pub mod json;
-mod reference;
+pub mod payer_text;
+pub mod reference;
 pub mod signature;
 mod stableops;
 mod stripe;
@@ -16,11 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, StatusCode};
 
 use self::api::Api;
 use self::chain::Chain;
-use crate::rules::ids::{DeliveryId, EventId, Mode, PaymentId, TxId};
+use self::forwarding::Forwarding;
+use self::signature::Scheme;
+use crate::rules::ids::{Address, DeliveryId, EventId, Mode, PaymentId, TxId, digest};
 use crate::rules::payment::{Deduction, Observation, State};
 use crate::rules::time::Time;
 use crate::secret::Secret;
@@ -36,7 +40,36 @@ pub struct Kind {
     pub keys: &'static [&'static str],
     /// How often to list its objects, within its smallest quota.
     pub beat: Duration,
+    pub needs: Needs,
     pub build: Build,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Required,
+    Optional,
+    Unused,
+}
+
+/// Which of the common keys a provider's sources must have.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    pub secrets: Need,
+    /// Without one, nothing is listed or fetched.
+    pub api_key: Need,
+    /// Required of exactly those senders that carry no payments.
+    pub forward: Need,
+}
+
+impl Needs {
+    pub const PAYMENTS: Self =
+        Self { secrets: Need::Required, api_key: Need::Required, forward: Need::Unused };
+    pub const FORWARDS: Self =
+        Self { secrets: Need::Required, api_key: Need::Unused, forward: Need::Required };
+
+    pub fn carries_payments(self) -> bool {
+        self.forward != Need::Required
+    }
 }
 
 type Build = fn(&Section<'_>, Mode) -> Result<Arc<dyn Provider>, ConfigError>;
@@ -49,8 +82,8 @@ pub struct Webhook<'a> {
     pub received_at: Time,
 }
 
-impl Webhook<'_> {
-    pub fn header(&self, name: &str) -> Option<&str> {
+impl<'a> Webhook<'a> {
+    pub fn header(&self, name: &str) -> Option<&'a str> {
         self.headers.get(name)?.to_str().ok()
     }
 }
@@ -59,13 +92,32 @@ impl Webhook<'_> {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error("the {0} header is missing or malformed")]
-    Header(&'static str),
+    Header(String),
     #[error("the body's {0} is missing or malformed")]
-    Field(&'static str),
-    #[error("the signature's timestamp is more than 300 seconds from the time of arrival")]
-    Stale,
+    Field(String),
+    #[error("the signature's timestamp is more than {0} seconds from the time of arrival")]
+    Stale(u32),
     #[error("the signature matches no configured secret")]
     Mismatch,
+    /// Our fault, not the sender's.
+    #[error("no configured secret has the right form: {0}")]
+    NoUsableKey(&'static str),
+}
+
+impl Rejection {
+    pub fn header(name: &HeaderName) -> Self {
+        Self::Header(name.to_string())
+    }
+
+    /// How far the request got.
+    fn progress(&self) -> u8 {
+        match self {
+            Self::Header(_) | Self::Field(_) => 0,
+            Self::Stale(_) => 1,
+            Self::NoUsableKey(_) => 2,
+            Self::Mismatch => 3,
+        }
+    }
 }
 
 /// Which event an authentic request carries.
@@ -76,6 +128,20 @@ pub struct Identity {
     /// If the id is not signed, the same id with another body is another event.
     pub id_is_signed: bool,
 }
+
+impl Identity {
+    /// The id in a signed body. A body without one is named by its digest, so that it is kept.
+    pub fn signed(id: Option<EventId>, body: &[u8]) -> Self {
+        let derived = || {
+            EventId::new(format!("unnamed_{}", hex::encode(digest(&[body]))))
+                .expect("a digest is a valid id")
+        };
+        Self { event: id.unwrap_or_else(derived), delivery: None, id_is_signed: true }
+    }
+}
+
+/// The answer to a request that checks the endpoint, and carries no event.
+pub type Handshake = http::Response<String>;
 
 /// What an event or a look-up amounts to.
 #[derive(Debug, PartialEq)]
@@ -138,6 +204,8 @@ pub enum Lead {
     Transaction { tx: TxId, seen_at: Time },
     /// A failed notification, to [ask for again](Chain::resend) once the page's news is stored.
     Resend { id: String, failed_at: Time },
+    /// An event that its sender gave up on, and cannot send again. Reported unless it is stored.
+    Gap { id: EventId },
 }
 
 #[derive(Debug, Default)]
@@ -147,32 +215,97 @@ pub struct Listing {
     pub next: Option<String>,
 }
 
+/// Most of these have defaults that suit a plain sender: a provider writes only what differs.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Checks the raw bytes against every secret.
-    fn verify(&self, webhook: Webhook<'_>, secrets: &[Secret]) -> Result<(), Rejection>;
+    /// The ways in which a request may be signed. Any one is enough.
+    fn schemes(&self) -> &[Scheme];
 
-    /// Names the event in a verified request. It must not refuse a body for being unreadable.
+    /// Checks the raw bytes against every secret; there are none if the source lists none.
+    fn verify(&self, webhook: Webhook<'_>, secrets: &[Secret]) -> Result<(), Rejection> {
+        signature::verify_any(self.schemes(), webhook, secrets)
+    }
+
+    /// For a source that lists no secrets: the public keys to download in their place, each as its
+    /// scheme and its path under the source's `api_url`. `None` if there are none to download.
+    fn key_paths(&self, _: Webhook<'_>) -> Option<Result<Vec<(&Scheme, String)>, Rejection>> {
+        None
+    }
+
+    /// Answers `GET ?challenge=`, if the sender checks its endpoint so.
+    fn echo(&self, _challenge: &str) -> Option<Handshake> {
+        None
+    }
+
+    /// Whether a POST is a check of the endpoint, to be [answered](Self::handshake) unverified.
+    fn is_handshake(&self, _: Webhook<'_>) -> bool {
+        false
+    }
+
+    fn handshake(&self, _: Webhook<'_>, _: &[Secret]) -> Result<Handshake, Rejection> {
+        Err(Rejection::Mismatch)
+    }
+
+    /// The body of each event in a verified request.
+    fn members<'a>(&self, body: &'a [u8]) -> Vec<&'a [u8]> {
+        vec![body]
+    }
+
+    /// Names one event of a verified request. It must not refuse a body for being unreadable.
     fn identify(&self, webhook: Webhook<'_>) -> Result<Identity, Rejection>;
 
-    /// Reads a verified event, asking the API for whatever it leaves out.
+    /// The status that tells the sender that its event is stored.
+    fn acknowledgement(&self) -> StatusCode {
+        StatusCode::NO_CONTENT
+    }
+
+    /// For a source with a `forward` target: what to do with a verified event.
+    fn forwarding(&self, _body: &[u8]) -> Result<Forwarding, ProviderError> {
+        Ok(Forwarding::Forward(None))
+    }
+
+    /// Reads a verified event's money, asking the API for whatever it leaves out.
     async fn read(
         &self,
         body: &[u8],
-        received_at: Time,
-        api: &Api<'_>,
-    ) -> Result<Reading, ProviderError>;
+        _received_at: Time,
+        _: &Api<'_>,
+    ) -> Result<Reading, ProviderError> {
+        Ok(match self.forwarding(body)? {
+            Forwarding::Forward(_) => Reading::Observed(Vec::new()),
+            Forwarding::Skip(why) => Reading::Ignored(why),
+        })
+    }
 
     /// Reads a payment's present state from the API.
-    async fn fetch(&self, id: &PaymentId, api: &Api<'_>) -> Result<Reading, ProviderError>;
+    async fn fetch(&self, _: &PaymentId, _: &Api<'_>) -> Result<Reading, ProviderError> {
+        Ok(Reading::Ignored("this provider's payments cannot be fetched one by one"))
+    }
 
     /// Lists one page of what changed in `window`.
     async fn list(
         &self,
-        window: Window,
-        cursor: Option<&str>,
-        api: &Api<'_>,
-    ) -> Result<Listing, ProviderError>;
+        _: Window,
+        _cursor: Option<&str>,
+        _: &Api<'_>,
+    ) -> Result<Listing, ProviderError> {
+        Ok(Listing::default())
+    }
+
+    /// The name under which its payments are keyed, if that is not its [`Kind`]'s.
+    fn namespace(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether its payments name their orders by [hints](crate::rules::payment::Hints).
+    fn takes_hints(&self) -> bool {
+        false
+    }
+
+    /// For a bank whose account numbers can be bound like addresses: checks the id of one.
+    fn account_number(&self, _text: &str) -> Option<Result<Address, chain::AddressError>> {
+        None
+    }
 
     /// For a provider that watches a chain.
     fn chain(&self) -> Option<&dyn Chain> {

@@ -11,7 +11,14 @@ use crate::settings::{ConfigError, Section, Setting};
 /// The reason given for whatever fails `only`.
 pub const FILTERED: &str = "it does not match the source's `only`";
 
-struct FieldPath(String);
+/// Keys joined by dots.
+pub struct FieldPath(String);
+
+impl FieldPath {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
 
 impl FromStr for FieldPath {
     type Err = &'static str;
@@ -33,7 +40,15 @@ pub struct Reference {
 impl Reference {
     pub fn read(section: &Section<'_>) -> Result<Self, ConfigError> {
         let fix = "order_from = \"metadata.order_id\", or whichever field holds your own order id";
-        let order_from = section.require("order_from", fix)?.parse_each()?;
+        section.require("order_from", fix)?;
+        Self::with_default(section, &[])
+    }
+
+    /// `fields` stand in for an `order_from` that is left out.
+    pub fn with_default(section: &Section<'_>, fields: &[&str]) -> Result<Self, ConfigError> {
+        let default = || fields.iter().map(|path| FieldPath((*path).into())).collect();
+        let order_from =
+            section.optional("order_from", Setting::parse_each)?.unwrap_or_else(default);
         let mut only = Vec::new();
         section.optional("only", |setting| read_conditions(setting, "", &mut only))?;
         Ok(Self { order_from, only })
@@ -43,11 +58,16 @@ impl Reference {
         self.only.iter().all(|(path, wanted)| object.is(path, wanted))
     }
 
+    /// The fields of `order_from` that are filled in, in order.
+    pub fn texts(&self, object: &Object<'_>) -> impl Iterator<Item = (&FieldPath, String)> {
+        let texts = self.order_from.iter().filter_map(|path| Some((path, object.text(&path.0)?)));
+        texts.filter(|(_, text)| !text.trim().is_empty())
+    }
+
     /// The first field that is filled in decides. If that is no valid id, a later field might name
     /// something else, so the payment stays unmatched.
     pub fn claim(&self, object: &Object<'_>, chooser: Chooser) -> Claim {
-        let mut texts = self.order_from.iter().filter_map(|path| object.text(&path.0));
-        let order = texts.find(|text| !text.trim().is_empty()).and_then(|id| OrderId::new(id).ok());
+        let order = self.texts(object).next().and_then(|(_, id)| OrderId::new(id).ok());
         let metadata = object.raw("metadata").map(Metadata::trimmed).unwrap_or_default();
         Claim { metadata, ..Claim::new(order, chooser) }
     }

@@ -49,6 +49,18 @@ pub enum Holder {
 }
 
 impl Holder {
+    /// The claim of money that was paid to this holder. `deposit` is its order id if it is one.
+    pub fn claim(&self, deposit: &str) -> Claim {
+        match self {
+            // Anyone can send any amount, so only a registered price can be met.
+            Self::Order(order) => Claim::new(Some(order.clone()), Chooser::Payer),
+            Self::Account(account) => Claim {
+                account: Some(account.clone()),
+                ..Claim::new(deposit.parse().ok(), Chooser::Shop)
+            },
+        }
+    }
+
     /// What a transfer to this holder's address amounts to while its transaction is in `state`.
     pub fn observe(
         &self,
@@ -57,19 +69,11 @@ impl Holder {
         transfer: &Transfer,
         state: State,
     ) -> Observation {
-        let (order, account, chooser) = match self {
-            // Anyone can send any amount, so only a registered price can be met.
-            Self::Order(order) => (Some(order.clone()), None, Chooser::Payer),
-            Self::Account(account) => {
-                (id.as_str().parse().ok(), Some(account.clone()), Chooser::Shop)
-            }
-        };
         let unconfirmed = transfer.standing == Standing::Unconfirmed;
         let state = if unconfirmed { state.min(State::Confirmed) } else { state };
         let refs = [("tx_hash".into(), tx.to_string())].into();
         let facts = Facts { unconfirmed, refs, ..Facts::new(state, transfer.money.clone()) };
-        let claim =
-            Claim { address: Some(transfer.to.clone()), account, ..Claim::new(order, chooser) };
+        let claim = Claim { address: Some(transfer.to.clone()), ..self.claim(id.as_str()) };
         Observation { id, facts, claim }
     }
 }

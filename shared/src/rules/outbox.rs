@@ -120,6 +120,10 @@ impl Notice {
         self.owed.map(|(_, since)| self.attempts.due(since))
     }
 
+    pub fn failures(&self) -> u32 {
+        self.attempts.failures
+    }
+
     /// The version to send now, if any.
     pub fn ready(&self, now: Time) -> Option<u64> {
         self.owed.filter(|_| self.attempts.is_ready(now)).map(|(version, _)| version)

@@ -4,7 +4,7 @@
 //! arrive, and how often, cannot change what is known.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -195,12 +195,34 @@ pub struct Claim {
     /// Set for a deposit, whose order is the transfer itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub account: Option<AccountId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hints: Hints,
+}
+
+/// What a bank payment might be for, strongest first. A hint claims nothing that is not registered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hints {
+    /// The account number that was paid, which may be bound to an order or an account.
+    pub account_number: Option<Address>,
+    /// Order ids from fields that the bank fills in.
+    pub by_bank: BTreeSet<OrderId>,
+    /// Order ids from what the payer wrote.
+    pub by_payer: BTreeSet<OrderId>,
 }
 
 impl Claim {
     pub fn new(order: Option<OrderId>, chooser: Chooser) -> Self {
         let metadata = Metadata::default();
-        Self { order, chooser, decisive: false, metadata, address: None, account: None }
+        Self {
+            order,
+            chooser,
+            decisive: false,
+            metadata,
+            address: None,
+            account: None,
+            hints: Hints::default(),
+        }
     }
 }
 

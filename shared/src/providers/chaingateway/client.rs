@@ -26,7 +26,8 @@ impl Chaingateway {
         let network = if self.mode == Mode::Live { "mainnet" } else { "testnet" };
         let mut api = api.clone();
         api.headers.push(("x-network", network.into()));
-        let answer = api.call(method, &[&[self.network.name], path].concat(), query).await?;
+        let answer =
+            api.call(method, &[&[self.network.name], path].concat(), query, Bytes::new()).await?;
         // An unknown transaction is a 422, as is any other complaint.
         let message =
             Object::parse(answer.response.body()).ok().and_then(|body| body.text("message"));

@@ -14,36 +14,33 @@ mod tron;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use subtle::ConstantTimeEq;
 
 use self::networks::Network;
 use super::api::{Api, in_answer};
 use super::chain::{Asset, Chain, Profile};
 use super::json::Object;
-use super::signature::hmac_dotted;
+use super::signature::Scheme;
 use super::{
-    Identity, Kind, Listing, Provider, ProviderError, Reading, Rejection, Webhook, Window,
+    Identity, Kind, Listing, Needs, Provider, ProviderError, Reading, Rejection, Webhook, Window,
 };
 use crate::rules::chain::{Standing, Transfer};
-use crate::rules::ids::{Address, Mode, PaymentId};
+use crate::rules::ids::{Address, Mode};
 use crate::rules::money::{Amount, Money};
 use crate::rules::time::Time;
-use crate::secret::Secret;
 
 pub const KIND: Kind = Kind {
     name: "chaingateway",
     api_url: "https://app.chaingateway.io/api/v2",
     keys: settings::KEYS,
     beat: settings::SLOWEST_BEAT,
+    needs: Needs::PAYMENTS,
     build: |section, mode| Ok(Arc::new(settings::read(section, mode)?)),
 };
-
-const SIGNATURE: &str = "x-signature";
 
 struct Chaingateway {
     network: &'static Network,
     mode: Mode,
+    scheme: Scheme,
     profile: Profile,
     ignore_from: Vec<Address>,
 }
@@ -55,21 +52,14 @@ fn txid(body: &[u8]) -> Option<String> {
 
 #[async_trait]
 impl Provider for Chaingateway {
-    fn verify(&self, webhook: Webhook<'_>, secrets: &[Secret]) -> Result<(), Rejection> {
-        let given =
-            webhook.header(SIGNATURE).and_then(|text| BASE64_STANDARD.decode(text.trim()).ok());
-        let given = given.ok_or(Rejection::Header(SIGNATURE))?;
-        let txid = txid(webhook.body).ok_or(Rejection::Field("txid"))?;
-        let matches = |secret: &Secret| {
-            hmac_dotted(secret.expose().as_bytes(), &[txid.as_bytes()]).ct_eq(&given).into()
-        };
-        secrets.iter().any(matches).then_some(()).ok_or(Rejection::Mismatch)
+    fn schemes(&self) -> &[Scheme] {
+        std::slice::from_ref(&self.scheme)
     }
 
     fn identify(&self, webhook: Webhook<'_>) -> Result<Identity, Rejection> {
         let event = txid(webhook.body)
             .and_then(|txid| txid.parse().ok())
-            .ok_or(Rejection::Field("txid"))?;
+            .ok_or(Rejection::Field("txid".into()))?;
         let delivery = Object::parse(webhook.body).and_then(|body| body.require("id")).ok();
         // One transaction can be notified many times, as when it is mined again.
         Ok(Identity { event, delivery, id_is_signed: false })
@@ -79,10 +69,6 @@ impl Provider for Chaingateway {
         let tx = txid(body).and_then(|txid| self.network.tx(&txid));
         tx.map(Reading::Transaction)
             .ok_or_else(|| ProviderError::Unreadable("`txid` is not a hash".into()))
-    }
-
-    async fn fetch(&self, _: &PaymentId, _: &Api<'_>) -> Result<Reading, ProviderError> {
-        Ok(Reading::Ignored("a transfer is followed through its transaction"))
     }
 
     async fn list(

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Chaingateway;
 use super::networks::{self, Family, Network};
 use crate::providers::chain::{Asset, Profile};
+use crate::providers::signature::{Encoding, Scheme};
 use crate::rules::ids::{Address, Mode};
 use crate::rules::money::{Currency, MAX_SCALE};
 use crate::rules::time::{DAY, MINUTE};
@@ -55,7 +56,15 @@ pub fn read(section: &Section<'_>, mode: Mode) -> Result<Chaingateway, ConfigErr
         beat,
         balances_per_beat: if network.family == Family::Bitcoin { 0 } else { balances },
     };
-    Ok(Chaingateway { network, mode, profile, ignore_from: ignore_from.unwrap_or_default() })
+    let scheme =
+        Scheme { encoding: Encoding::Base64, ..Scheme::hmac("x-signature", "{field:txid}") };
+    Ok(Chaingateway {
+        scheme,
+        network,
+        mode,
+        profile,
+        ignore_from: ignore_from.unwrap_or_default(),
+    })
 }
 
 /// The beat, and the balances per beat, that keep an idle chain under a fifth of `budget`.

@@ -13,40 +13,47 @@ use async_trait::async_trait;
 use super::api::{Api, in_answer};
 use super::json::{Object, missing};
 use super::reference::{FILTERED, Reference};
+use super::signature::Scheme;
 use super::{
-    Identity, Kind, Listing, Provider, ProviderError, Reading, Rejection, Webhook, Window,
-    signature,
+    Identity, Kind, Listing, Needs, Provider, ProviderError, Reading, Rejection, Webhook, Window,
 };
 use crate::rules::ids::{Mode, PaymentId};
 use crate::rules::payment::{Chooser, Facts, Moment, Observation, State};
 use crate::rules::time::{MINUTE, Time};
-use crate::secret::Secret;
 
 pub const KIND: Kind = Kind {
     name: "stableops",
     api_url: "https://api.stableops.dev",
     keys: &["order_from", "only"],
     beat: MINUTE.saturating_mul(5),
-    build: |section, mode| Ok(Arc::new(StableOps { mode, reference: Reference::read(section)? })),
+    needs: Needs::PAYMENTS,
+    build: |section, mode| {
+        Ok(Arc::new(StableOps {
+            mode,
+            scheme: Scheme::timestamped("x-product-signature"),
+            reference: Reference::read(section)?,
+        }))
+    },
 };
 
 const PAGE_ROWS: usize = 200;
 
 struct StableOps {
     mode: Mode,
+    scheme: Scheme,
     reference: Reference,
 }
 
 #[async_trait]
 impl Provider for StableOps {
-    fn verify(&self, webhook: Webhook<'_>, secrets: &[Secret]) -> Result<(), Rejection> {
-        signature::verify("x-product-signature", webhook, secrets)
+    fn schemes(&self) -> &[Scheme] {
+        std::slice::from_ref(&self.scheme)
     }
 
     fn identify(&self, webhook: Webhook<'_>) -> Result<Identity, Rejection> {
         let event = webhook.header("x-event-id").and_then(|id| id.parse().ok());
         Ok(Identity {
-            event: event.ok_or(Rejection::Header("x-event-id"))?,
+            event: event.ok_or(Rejection::Header("x-event-id".into()))?,
             delivery: webhook.header("x-delivery-id").and_then(|id| id.parse().ok()),
             id_is_signed: false,
         })

@@ -17,13 +17,13 @@ use self::lookup::Lookup;
 use super::api::{Api, in_answer};
 use super::json::Object;
 use super::reference::Reference;
+use super::signature::Scheme;
 use super::{
-    Identity, Kind, Listing, Provider, ProviderError, Reading, Rejection, Webhook, Window,
-    signature,
+    Identity, Kind, Listing, Needs, Provider, ProviderError, Reading, Rejection, Webhook, Window,
 };
-use crate::rules::ids::{EventId, Mode, PaymentId, digest};
+use crate::rules::ids::{Mode, PaymentId};
 use crate::rules::time::{MINUTE, Time};
-use crate::secret::Secret;
+
 use crate::settings::{ConfigError, Section, Setting};
 
 pub const KIND: Kind = Kind {
@@ -32,11 +32,13 @@ pub const KIND: Kind = Kind {
     keys: &["order_from", "only", "recipient"],
     // 4,320 reads a month when idle, of an allowance of at least 10,000.
     beat: MINUTE.saturating_mul(10),
+    needs: Needs::PAYMENTS,
     build: Stripe::build,
 };
 
 struct Stripe {
     mode: Mode,
+    scheme: Scheme,
     reference: Reference,
     /// The connected account whose payments these are; without one, the key's own account.
     recipient: Option<String>,
@@ -53,7 +55,12 @@ impl Stripe {
                 .ok_or_else(|| setting.error("must be a connected account's id, acct_…"))
         };
         let recipient = section.optional("recipient", account)?;
-        Ok(Arc::new(Self { mode, reference: Reference::read(section)?, recipient }))
+        Ok(Arc::new(Self {
+            mode,
+            scheme: Scheme::timestamped("stripe-signature"),
+            reference: Reference::read(section)?,
+            recipient,
+        }))
     }
 
     fn lookup<'a>(&'a self, api: &Api<'a>) -> Result<Lookup<'a>, ProviderError> {
@@ -66,17 +73,13 @@ impl Stripe {
 
 #[async_trait]
 impl Provider for Stripe {
-    fn verify(&self, webhook: Webhook<'_>, secrets: &[Secret]) -> Result<(), Rejection> {
-        signature::verify("stripe-signature", webhook, secrets)
+    fn schemes(&self) -> &[Scheme] {
+        std::slice::from_ref(&self.scheme)
     }
 
     fn identify(&self, webhook: Webhook<'_>) -> Result<Identity, Rejection> {
         let given = Object::parse(webhook.body).and_then(|event| event.require("id"));
-        let event = given.unwrap_or_else(|_| {
-            let derived = format!("unnamed_{}", hex::encode(digest(&[webhook.body])));
-            EventId::new(derived).expect("a digest is a valid id")
-        });
-        Ok(Identity { event, delivery: None, id_is_signed: true })
+        Ok(Identity::signed(given.ok(), webhook.body))
     }
 
     async fn read(&self, body: &[u8], _: Time, api: &Api<'_>) -> Result<Reading, ProviderError> {

@@ -1,11 +1,15 @@
 //! Reads one table of the TOML file, so that every complaint names its line and its fix.
 
+mod url;
+
 use std::fmt::Display;
 use std::ops::Range;
 use std::str::FromStr;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+
+pub use self::url::read_url;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {problem}")]

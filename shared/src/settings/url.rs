@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use http::Uri;
 
+use super::{ConfigError, Setting};
 use crate::rules::ids::Mode;
-use crate::settings::{ConfigError, Setting};
 
 /// An https URL; or plain http, on loopback or in test mode.
 pub fn read_url(setting: &Setting<'_>, mode: Mode) -> Result<Uri, ConfigError> {
