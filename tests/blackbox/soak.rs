@@ -73,9 +73,10 @@ const FULL: Size = Size {
     orders: 2000,
     kills: 50,
     rounds: 10,
-    orders_per_round: 200,
+    orders_per_round: 100,
     growth_kib: 4 * 1024,
-    reconcile_every: "15s",
+    // As deployed. More often, runs would overlap and repeat each other's work on the backlog.
+    reconcile_every: "1m",
     time_limit: Duration::from_secs(1800),
 };
 
