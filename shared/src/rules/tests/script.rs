@@ -50,7 +50,7 @@ pub fn seen(id: &str, state: State, money: &str) -> Step {
     let currency = Currency::one_of(codes.split('/').map(|code| code.parse().unwrap())).unwrap();
     let facts = Facts::new(state, Money { amount: amount.parse().unwrap(), currency });
     let (order, metadata) = (Some("o".parse().unwrap()), Metadata::default());
-    let claim = Claim { order, chooser: Chooser::Shop, decisive: false, metadata };
+    let claim = Claim { metadata, ..Claim::new(order, Chooser::Shop) };
     Step::Observe("plain", Box::new(Observation { id: id.parse().unwrap(), facts, claim }))
 }
 
@@ -107,6 +107,7 @@ fn accept(entry: &str) -> Accept {
         amount: word(char::is_numeric).map(|word| word.parse().unwrap()),
         currency: word(char::is_uppercase).map(|word| word.parse().unwrap()),
         source: word(char::is_lowercase).map(|word| word.parse().unwrap()),
+        address: None,
     }
 }
 
@@ -137,8 +138,8 @@ impl Play {
                 let new = Payment::new(key.clone(), source.parse().unwrap(), *seen.clone(), NOW);
                 let payment = payments.entry(key).or_insert(new);
                 payment.observe(seen, NOW);
-                let share = Share::of(payment, &order.id);
-                order.record(&share, &seen.claim.metadata, &"evt".parse().unwrap(), NOW);
+                let share = Share::of(payment, payment.claim.order.as_ref() == Some(&order.id));
+                order.record(&share, &seen.claim, &"evt".parse().unwrap(), NOW);
             }
             Step::Register(entries) => {
                 let accept = entries.iter().copied().map(accept).collect();
