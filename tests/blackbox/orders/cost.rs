@@ -187,7 +187,7 @@ async fn five_thousand_tiny_payments_fulfil_once_in_small_items() {
 }
 
 #[tokio::test]
-#[ignore = "takes a minute in a debug build"]
+#[ignore = "takes 20 to 70 s in a debug build"]
 async fn five_thousand_tiny_payments_each_through_the_worker() {
     check_five_thousand_payments(1..1).await;
 }
