@@ -102,6 +102,18 @@ async fn full_with_a_plain_shop() {
     assert!(soak(Kind::Plain, &FULL).await > 0, "no kill landed in a call");
 }
 
+#[tokio::test]
+async fn duplicates_and_restarts_are_not_logged_as_failed_writes() {
+    let soak = Soak::new(Kind::Idempotent, &SMALL).await;
+    let webhook = soak.stableops.paid("order-0", "25.00");
+    soak.deliver(webhook.clone()).await;
+    soak.server.kill();
+    soak.server.start().await;
+    soak.deliver(webhook).await;
+    let is_noise = |line: &String| line.contains("PutItem") || line.contains("CreateTable");
+    assert_eq!(soak.server.complaints().into_iter().find(is_noise), None);
+}
+
 /// Returns how many orders had a call cut short.
 async fn soak(kind: Kind, size: &Size) -> usize {
     let soak = Soak::new(kind, size).await;
