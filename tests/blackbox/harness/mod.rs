@@ -136,7 +136,7 @@ impl World {
 
     pub fn ports(&self) -> Ports {
         let (store, queue) = (self.store.clone(), Arc::new(self.queue.doorbell()));
-        Ports { store, queue, vault: self.vault.clone(), clock: self.clock.clone() }
+        Ports { store, queue, vault: self.vault.clone(), clock: self.clock.clone(), http: self.http.clone() }
     }
 
     /// Replaces the running functions with cold ones that have this configuration.
@@ -148,7 +148,7 @@ impl World {
         let config = setup.toml(&self.stableops, &self.shop).parse().unwrap();
         let receiver = Receiver::new(Arc::new(config), ports);
         receiver.begin().await.unwrap();
-        let pipeline = Pipeline::new(receiver, self.http.clone(), Arc::new(UrlsOnly));
+        let pipeline = Pipeline::new(receiver, Arc::new(UrlsOnly));
         *self.running.lock().unwrap() = Some((setup, Arc::new(pipeline)));
     }
 
@@ -175,7 +175,7 @@ impl World {
         body: &[u8],
     ) -> Response {
         let request =
-            Request { method: &method, path, headers, body, received_at: self.clock.now() };
+            Request { method: &method, path, challenge: None, headers, body, received_at: self.clock.now() };
         let pipeline = self.pipeline();
         if is_api_path(path) {
             pipeline.receiver().api(request).await

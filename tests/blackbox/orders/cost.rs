@@ -76,7 +76,7 @@ async fn put_and_get_take_at_most_four_calls_even_when_cold() {
     ];
     for (method, path, expected) in calls {
         let request =
-            Request { method: &method, path, headers, body: body.as_bytes(), received_at };
+            Request { method: &method, path, challenge: None, headers, body: body.as_bytes(), received_at };
         assert_eq!(receiver.api(request).await.status(), 200);
         assert_eq!(metered.calls.swap(0, Ordering::Relaxed), expected, "{method} {path}");
     }

@@ -43,7 +43,7 @@ fn check_signature(template: &str, body: &[u8]) {
 }
 
 fn api(http: &Answers) -> Api<'_> {
-    Api { http, base_url: API_URL, key: secret(), now: NOW, headers: Vec::new() }
+    Api { http, base_url: API_URL, key: Some(secret()), now: NOW, headers: Vec::new() }
 }
 
 fn check_event(provider: &dyn Provider, body: &[u8], answers: &[&[u8]]) {

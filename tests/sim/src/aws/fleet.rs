@@ -83,9 +83,9 @@ impl World {
             let (name, deployment) = (format!("{function:?}-{}", fleet.started), fleet.deployment);
             let process = Arc::new(Process::new(self.clone(), name, deployment));
             let port = || process.clone();
-            let ports = Ports { store: port(), queue: port(), vault: port(), clock: port() };
+            let ports = Ports { store: port(), queue: port(), vault: port(), clock: port(), http: port() };
             let receiver = Receiver::new(fleet.config.clone().expect("it is deployed"), ports);
-            let pipeline = Pipeline::new(receiver, port(), port());
+            let pipeline = Pipeline::new(receiver, port());
             Instance { function, deployment, process, pipeline }
         })
     }
@@ -111,7 +111,7 @@ impl World {
         instance.process.note(|| format!("{method} {path} {body}"));
         let received_at = time(self.now());
         let request =
-            Request { method: &method, path, headers, body: body.as_bytes(), received_at };
+            Request { method: &method, path, challenge: None, headers, body: body.as_bytes(), received_at };
         let receiver = instance.pipeline.receiver();
         let answer = match is_webhook {
             true => instance.invoke(receiver.ingest(request)).await,
