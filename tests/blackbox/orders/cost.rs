@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use http::Method;
 use paylatch::standin::Webhook;
 use paylatch::standin::shop::FULFILL;
-use paylatch_core::pipeline::records::{Content, Event, event_key, page_key};
+use paylatch_core::pipeline::records::{Content, Event, event_key, order_key, page_key};
 use paylatch_core::pipeline::table::{Record, Slot};
 use paylatch_core::pipeline::{Ports, Receiver, Request};
 use paylatch_core::ports::{
@@ -117,8 +117,7 @@ fn dust(number: usize) -> Observation {
     let money = Money { amount: "0.005".parse().unwrap(), currency: "USDC".parse().unwrap() };
     let mut facts = Facts::new(State::Final, money);
     facts.refs.insert("tx_hash".into(), format!("{number:#066x}"));
-    let (order, metadata) = ("dust".parse().ok(), Default::default());
-    let claim = Claim { order, chooser: Chooser::Shop, decisive: false, metadata };
+    let claim = Claim::new("dust".parse().ok(), Chooser::Shop);
     Observation { id: format!("po_{number:024}").parse().unwrap(), facts, claim }
 }
 
@@ -143,12 +142,12 @@ async fn pay_by_the_page(world: &World, numbers: Range<usize>) {
         let seen = dust(number);
         let key = PaymentKey { provider: "stableops".into(), id: seen.id.clone() };
         let payment = Payment::new(key, "usdc".parse().unwrap(), seen, world.clock.now());
-        let share = Share::of(&payment, &order);
-        let empty = (Page::new(order.clone(), share.page()), number);
+        let share = Share::of(&payment, true);
+        let empty = (Page::new(share.page()), number);
         pages.entry(share.page()).or_insert(empty).0.record(&share);
     }
     for (page, first) in pages.into_values() {
-        insert(world, page_key(&order, page.number), &page).await;
+        insert(world, page_key(&order_key(&order), page.number), &page).await;
         pay(world, "first", first).await;
     }
 }
