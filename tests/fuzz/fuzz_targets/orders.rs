@@ -10,7 +10,7 @@ use paylatch_core::pipeline::{Ports, Receiver, Request};
 use paylatch_core::providers::json::Object;
 use paylatch_core::rules::metadata::MAX_BYTES;
 use paylatch_core::rules::money::Amount;
-use paylatch_fuzz::{CONFIG, NOW, SECRET, World, finish};
+use paylatch_fuzz::{Answers, CONFIG, NOW, SECRET, World, finish};
 use paylatch_sim::store::MemoryStore;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
@@ -40,7 +40,7 @@ fn check_arithmetic(a: Amount, b: Amount) {
 fn check_registration(body: &[u8]) {
     let world = Arc::new(World::default());
     let store = Arc::new(MemoryStore::default());
-    let ports = Ports { store, queue: world.clone(), vault: world.clone(), clock: world.clone(), http: world };
+    let ports = Ports { store, queue: world.clone(), vault: world.clone(), clock: world, http: Arc::new(Answers::new(&[])) };
     let receiver = Receiver::new(CONFIG.clone(), ports);
     let token = format!("Bearer {SECRET}").parse().expect("the token suits a header");
     let headers = HeaderMap::from_iter([(header::AUTHORIZATION, token)]);

@@ -25,7 +25,7 @@ fn check_signature(template: &str, body: &[u8]) {
         let mut headers = HeaderMap::new();
         headers.insert("signature", HeaderValue::from_str(header).ok()?);
         let webhook = Webhook { headers: &headers, body, received_at: NOW };
-        Some(signature::verify("signature", webhook, &[secret()]))
+        Some(signature::Scheme::timestamped("signature").verify(webhook, &[secret()]))
     };
     let genuine = signature::sign(&secret(), NOW.seconds(), body);
     let (_, mac) = genuine.rsplit_once('=').expect("it ends with the digest");
