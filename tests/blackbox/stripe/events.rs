@@ -80,6 +80,24 @@ async fn a_source_without_a_recipient_ignores_connected_accounts() {
 }
 
 #[tokio::test]
+async fn the_api_decides_whose_event_a_bare_context_names() {
+    let till = Till::new().await;
+    let sibling = till.stripe.connect("acct_sibling");
+    for (account, id) in [(&till.stripe, "own"), (&sibling, "sibling")] {
+        let completed = only(&account.paid(id, 4200).1, "checkout").remove(0);
+        let through_organisation = account.rewrite(&completed, |event| {
+            event.as_object_mut().unwrap().remove("account");
+            event["context"] = format!("acct_{id}").into();
+        });
+        till.hear(&[through_organisation]).await;
+    }
+    assert_eq!(till.shop.shipments(), ["own"]);
+    let report = till.reconcile_after(MINUTE).await;
+    assert_eq!([report.failed, report.stuck], [0; 2]);
+    assert_eq!(till.status("sibling").await, "unknown");
+}
+
+#[tokio::test]
 async fn new_fields_types_and_values_break_nothing_and_pay_for_nothing() {
     let till = Till::new().await;
     let intent = till.stripe.intent("o-1", 4200, "usd");

@@ -90,10 +90,19 @@ impl Provider for Stripe {
         if envelope.require::<bool>("livemode")? != (self.mode == Mode::Live) {
             return Ok(Reading::Ignored("it belongs to the other mode"));
         }
-        if event::account(&envelope) != self.recipient {
-            return Ok(Reading::Ignored("it belongs to another account than `recipient`"));
+        if event::account(&envelope) == self.recipient {
+            return self.lookup(api)?.event(&event).await;
         }
-        self.lookup(api)?.event(&event).await
+        let not_ours = Reading::Ignored("it belongs to another account than `recipient`");
+        if self.recipient.is_some() || envelope.raw("account").is_some() {
+            return Ok(not_ours);
+        }
+        // A `context` may name the key's own account, whose id we do not know. The key can read
+        // only its own objects, so the API decides.
+        match self.lookup(api)?.event(&Event { snapshot: None, ..event }).await {
+            Err(ProviderError::NotFound(_)) => Ok(not_ours),
+            reading => reading,
+        }
     }
 
     async fn fetch(&self, id: &PaymentId, api: &Api<'_>) -> Result<Reading, ProviderError> {
