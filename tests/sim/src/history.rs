@@ -8,6 +8,8 @@ use crate::scheduler::Millis;
 #[derive(Default)]
 pub struct History {
     pub acknowledged: Vec<Acknowledged>,
+    /// The keys of stored events that ingest wrote over.
+    pub overwritten: Vec<String>,
     /// By the scenario's payments.
     pub reads: Vec<Reads>,
     /// By the scenario's orders: what the orders API accepted, and when it said so.

@@ -91,6 +91,8 @@ pub fn audit(scenario: &Scenario, history: &History, coverage: &mut Coverage) ->
 /// That acknowledged news also takes effect is shown by the schedules in which nothing can be
 /// listed: their endings are checked like any other.
 fn acknowledgements(history: &History) -> Check {
+    let overwritten = &history.overwritten;
+    require(overwritten.is_empty(), 1, || format!("a later webhook replaced {overwritten:?}"))?;
     history.acknowledged.iter().try_for_each(|webhook| {
         let event = &webhook.event;
         require(webhook.is_authentic, 3, || format!("forged {event} was acknowledged"))?;

@@ -14,8 +14,8 @@ use super::Process;
 use crate::scheduler::{Millis, SECOND};
 use crate::world::{World, time};
 
-#[derive(Clone, Copy, Debug)]
-enum Function {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
     Ingest,
     Api,
     Worker,
@@ -50,7 +50,6 @@ impl Fleet {
 }
 
 struct Instance {
-    function: Function,
     deployment: u32,
     process: Arc<Process>,
     pipeline: Pipeline,
@@ -58,11 +57,11 @@ struct Instance {
 
 impl Instance {
     fn deadline(&self) -> Time {
-        self.process.now() + Duration::from_millis(self.function.timeout().unsigned_abs())
+        self.process.now() + Duration::from_millis(self.process.function.timeout().unsigned_abs())
     }
 
     async fn invoke<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.process.invoke(self.function.timeout(), work).await
+        self.process.invoke(self.process.function.timeout(), work).await
     }
 }
 
@@ -80,13 +79,13 @@ impl World {
         let mut fleet = self.fleet.get();
         fleet.idle[function as usize].pop().unwrap_or_else(|| {
             fleet.started += 1;
-            let (name, deployment) = (format!("{function:?}-{}", fleet.started), fleet.deployment);
-            let process = Arc::new(Process::new(self.clone(), name, deployment));
+            let (number, deployment) = (fleet.started, fleet.deployment);
+            let process = Arc::new(Process::new(self.clone(), function, number, deployment));
             let port = || process.clone();
             let ports = Ports { store: port(), queue: port(), vault: port(), clock: port() };
             let receiver = Receiver::new(fleet.config.clone().expect("it is deployed"), ports);
             let pipeline = Pipeline::new(receiver, port(), port());
-            Instance { function, deployment, process, pipeline }
+            Instance { deployment, process, pipeline }
         })
     }
 
@@ -94,7 +93,7 @@ impl World {
     fn release<T>(&self, instance: Instance, answer: Option<T>) -> Option<T> {
         let mut fleet = self.fleet.get();
         if answer.is_some() && instance.deployment == fleet.deployment {
-            fleet.idle[instance.function as usize].push(instance);
+            fleet.idle[instance.process.function as usize].push(instance);
         }
         answer
     }

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use paylatch_core::ports::Clock;
 use paylatch_core::rules::time::Time;
 
+use super::fleet::Function;
 use crate::faults::Fault;
 use crate::scenario::MAX_SKEW;
 use crate::scheduler::{Millis, SECOND, Shared};
@@ -18,6 +19,7 @@ use crate::world::{World, time};
 
 pub struct Process {
     pub world: Arc<World>,
+    pub function: Function,
     name: String,
     /// The deployment that it belongs to; the next one stops it.
     deployment: u32,
@@ -33,10 +35,11 @@ struct Life {
 }
 
 impl Process {
-    pub fn new(world: Arc<World>, name: String, deployment: u32) -> Self {
+    pub fn new(world: Arc<World>, function: Function, number: u32, deployment: u32) -> Self {
+        let name = format!("{function:?}-{number}");
         let most = world.strikes(Fault::Skew).then(|| world.pick(&[3 * SECOND, MAX_SKEW]));
         let skew = most.map_or(0, |most| world.span(-most..=most));
-        Self { world, name, deployment, skew, life: Shared::default() }
+        Self { world, function, name, deployment, skew, life: Shared::default() }
     }
 
     pub fn note(&self, line: impl FnOnce() -> String) {

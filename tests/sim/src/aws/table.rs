@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use paylatch_core::ports::{Entries, Item, Key, Put, Query, Store, StoreError, Version};
 
 use super::Process;
+use super::fleet::Function;
 use crate::faults::Fault;
 use crate::scheduler::{MINUTE, Millis, SECOND, Shared};
 use crate::store::{MemoryStore, select};
@@ -110,6 +111,9 @@ impl Store for Process {
             return Err(unavailable("timed out"));
         }
         let put = world.commit(item, expected)?;
+        if self.function == Function::Ingest && expected.is_some() && put == Put::Written {
+            world.history.get().overwritten.push(item.key.pk.clone());
+        }
         self.note(|| match put {
             Put::Written => format!("writes {} {}", item.key.pk, item.document),
             Put::Conflict(_) => format!("finds {} changed", item.key.pk),
