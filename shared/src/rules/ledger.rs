@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::{PaymentKey, SourceName, digest};
 use super::is_default;
+use super::metadata::Metadata;
 use super::money::{Amount, Currency};
 use super::payment::{Cause, Chooser, Moment, Payment, State};
 use super::time::Time;
@@ -104,6 +105,9 @@ pub struct Share {
     pub funds: Option<Funds>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub refs: BTreeMap<String, String>,
+    /// The provider's. A page keeps none.
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
 }
 
 impl Share {
@@ -118,6 +122,7 @@ impl Share {
             revision: payment.revision,
             funds: is_ours.then(|| Funds::of(payment)),
             refs,
+            metadata: payment.claim.metadata.clone(),
         }
     }
 
@@ -151,7 +156,8 @@ impl Page {
     }
 
     pub fn record(&mut self, share: &Share) {
-        self.revision += u64::from(upsert(&mut self.shares, share));
+        let share = Share { metadata: Metadata::default(), ..share.clone() };
+        self.revision += u64::from(upsert(&mut self.shares, &share));
     }
 
     fn subtotals(&self, expires_at: Option<Time>) -> Subtotals {

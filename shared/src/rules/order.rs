@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::ids::{AccountId, EventId, OrderId, PaymentId};
 use super::is_default;
 use super::ledger::{Ledger, Share};
-use super::metadata::Metadata;
+
 use super::money::Money;
 use super::outbox::{Attempts, Failure, Notice, Outcome, Owner};
 use super::payment::{Claim, State};
@@ -129,9 +129,6 @@ pub struct Order {
     /// The price that was met; fixed once the shop has been called.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price: Option<Money>,
-    /// From the provider: that of the first final payment, or until then of the latest attempt.
-    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
-    pub metadata: Metadata,
     pub ledger: Ledger,
     #[serde(default, skip_serializing_if = "is_default")]
     fulfilment: Fulfilment,
@@ -152,12 +149,17 @@ impl Order {
             terms: None,
             canceled: false,
             price: None,
-            metadata: Metadata::default(),
+
             ledger: Ledger::default(),
             fulfilment: Fulfilment::default(),
             notice: Notice::default(),
             timeline: Vec::new(),
         }
+    }
+
+    /// Whether it holds only money from before the start, and has never been judged or shown.
+    pub fn is_dormant(&self) -> bool {
+        self.version == 0
     }
 
     pub fn expires_at(&self) -> Option<Time> {
@@ -171,14 +173,11 @@ impl Order {
 
     /// Takes in a payment for which the ledger has room.
     pub fn record(&mut self, share: &Share, claim: &Claim, event: &EventId, now: Time) {
-        let had_money = self.ledger.funds().any(|funds| funds.state == State::Final);
         if !self.ledger.record(share) {
             return;
         }
         let Some(funds) = &share.funds else { return };
-        if !had_money {
-            (self.metadata, self.account) = (claim.metadata.clone(), claim.account.clone());
-        }
+        self.account = claim.account.clone().or(self.account.take());
         let (payment, event_id) = (share.payment.id.clone(), event.clone());
         self.log(now, Happening::Payment { payment, state: funds.state, event_id });
     }

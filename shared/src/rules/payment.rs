@@ -247,7 +247,7 @@ pub struct Payment {
     /// The claims that gave way, whose orders and accounts must stop listing it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Claim>,
-    /// Set while it is known only as money from before the start, which touches no order.
+    /// Set while it is known only as money from before the start, which starts nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dormant: bool,
 }
@@ -264,7 +264,9 @@ impl Payment {
         let before = self.clone();
         if self.yields_to(seen) {
             let former = std::mem::replace(&mut self.claim, seen.claim.clone());
-            if former.order.is_some() && !self.former.contains(&former) {
+            let is_another =
+                (&former.order, &former.account) != (&self.claim.order, &self.claim.account);
+            if former.order.is_some() && is_another && !self.former.contains(&former) {
                 self.former.push(Claim { metadata: Metadata::default(), ..former });
             }
         }
@@ -291,17 +293,24 @@ impl Payment {
         self.changed_at = now;
     }
 
-    /// The first claim wins. A decisive one replaces another only while the money cannot have
-    /// counted for a different order; so does a transfer that pays another address when mined again.
+    /// The claim under which the money became final stands. Before that a claim is provisional: a
+    /// shop may reuse one payment for another cart, and a transfer may be mined again differently.
     fn yields_to(&self, Observation { claim, facts, .. }: &Observation) -> bool {
+        let is_final = self.facts.state == State::Final;
         if claim.address != self.claim.address {
-            return self.facts.state != State::Final && facts.standing() > self.facts.standing();
+            return !is_final && facts.standing() > self.facts.standing();
         }
-        let same_order = claim.order == self.claim.order;
+        // Hints that match nothing now say nothing against an earlier match.
+        let is_guess = claim.order.is_none() && claim.hints != Hints::default();
         match (self.claim.decisive, claim.decisive) {
             (true, false) => false,
-            (false, true) if same_order || self.facts.state != State::Final => true,
-            _ => self.claim.order.is_none() && claim.order.is_some(),
+            (false, true) if !is_final || claim.order == self.claim.order => true,
+            _ if self.claim.order.is_none() && claim.order.is_some() => true,
+            _ => {
+                !is_final
+                    && facts.state == State::Final
+                    && (!is_guess || self.claim.order.is_none())
+            }
         }
     }
 

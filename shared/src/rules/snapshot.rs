@@ -106,7 +106,7 @@ impl Snapshot {
             accept: terms.map(|terms| terms.accept.clone()),
             expires_at: order.expires_at().map(|at| at.to_string()),
             canceled: order.canceled,
-            metadata: registered.unwrap_or(&order.metadata).clone(),
+            metadata: registered.or_else(|| providers_metadata(order)).cloned().unwrap_or_default(),
             payments: order.ledger.listed().map(view).collect(),
             payments_omitted: order.ledger.unlisted(),
         }
@@ -128,6 +128,18 @@ fn main_currency(order: &Order) -> Option<&Currency> {
     });
     let met = order.price.as_ref().map(|price| &price.currency);
     met.or(paid.map(|funds| &funds.currency)).or(asked.first().copied())
+}
+
+/// The metadata of the payment that best explains the order. A shop may ship by it, so no payment
+/// lends its own while a better one exists: a payer can attach a cheap payment to any order id.
+fn providers_metadata(order: &Order) -> Option<&Metadata> {
+    let doubt = |funds: &Funds| {
+        let is_gone = funds.net().is_zero() && !funds.amount.is_zero();
+        (funds.state != State::Final || is_gone, funds.chooser, funds.net() < funds.amount)
+    };
+    let least = order.ledger.funds().map(doubt).min()?;
+    let best = order.ledger.listed().filter(|(_, funds)| doubt(funds) == least);
+    best.min_by_key(|(_, funds)| funds.final_at).map(|(share, _)| &share.metadata)
 }
 
 fn other_money(order: &Order, main: Option<&Currency>) -> Vec<Money> {

@@ -205,3 +205,37 @@ async fn adaptive_pricing_counts_in_the_merchants_currency() {
     till.hear(&till.stripe.refund(&old, 3000).1).await;
     assert_eq!(till.order("old").await["refunded"], "21.00");
 }
+
+#[tokio::test]
+async fn an_intent_reused_for_another_cart_pays_for_that_cart() {
+    let till = Till::new().await;
+    for (declined_for, paid_for) in [("same", "same"), ("dear", "cheap")] {
+        let intent = till.stripe.intent(declined_for, 90_000, "usd");
+        till.stripe.edit(&intent, |intent| intent["metadata"]["sku"] = "laptop".into());
+        till.hear(&till.stripe.confirm(&intent, Attempt::Declined)).await;
+        let metadata = json!({ "order_id": paid_for, "sku": "sticker" });
+        till.stripe.edit(&intent, |intent| {
+            (intent["amount"], intent["metadata"]) = (500.into(), metadata.clone());
+        });
+        till.hear(&till.stripe.confirm(&intent, Attempt::Card)).await;
+        let sent = till.shop.calls(FULFILL).pop().unwrap().message["data"].take();
+        assert_eq!((&sent["amount"], &sent["metadata"]), (&json!("5.00"), &metadata));
+    }
+    assert_eq!(till.shop.shipments(), ["same", "cheap"]);
+    assert_eq!(till.order("dear").await["payments"], json!([]));
+}
+
+#[tokio::test]
+async fn a_payers_link_lends_no_metadata_to_an_order_that_the_shop_priced() {
+    let till = Till::new().await;
+    for (link, cents, sku) in [(json!("plink_1"), 100, "sticker"), (json!(null), 90_000, "laptop")]
+    {
+        let session = till.stripe.checkout("o-1", cents, "usd");
+        till.stripe.edit(&session, |session| {
+            (session["payment_link"], session["metadata"]["sku"]) = (link, sku.into());
+        });
+        till.hear(&till.stripe.confirm(&session, Attempt::Card)).await;
+    }
+    let [call] = &till.shop.calls(FULFILL)[..] else { panic!("not one call") };
+    assert_eq!(call.message["data"]["metadata"]["sku"], "laptop");
+}

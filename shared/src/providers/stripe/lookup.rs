@@ -97,8 +97,15 @@ impl Lookup<'_> {
         let sessions = sessions.as_deref().map(rows).transpose()?.unwrap_or_default();
         let session = signed_session
             .or(sessions.iter().find(|s| link(s, "payment_intent").as_deref() == Some(id)));
+        // An API that lags may still show the cart as it was before the payer changed it.
+        let has_succeeded = |intent: &&Object<'_>| intent.is("status", "succeeded");
+        let as_paid = [Some(&intent), Prompt::about(prompt, About::Intent)]
+            .into_iter()
+            .flatten()
+            .find(has_succeeded)
+            .unwrap_or(&intent);
         let claim =
-            match session.map_or_else(|| self.intent_claim(&intent), |s| self.session_claim(s)) {
+            match session.map_or_else(|| self.intent_claim(as_paid), |s| self.session_claim(s)) {
                 Ok(claim) => claim,
                 Err(why) => return Ok(Reading::Ignored(why)),
             };
