@@ -301,3 +301,25 @@ async fn a_run_that_finds_nothing_new_writes_only_its_checkpoint_and_due_times()
     }
     assert_eq!(world.order("open").await, before);
 }
+
+#[tokio::test]
+async fn an_order_paid_before_the_start_is_not_shipped_for_a_second_payment() {
+    let world = World::new().await;
+    drop(world.stableops.paid("o-1", "25.00"));
+    world.clock.advance(HOUR);
+    world.deploy(since(world.clock.now())).await;
+    assert_eq!(world.reconcile_after(NOW).await.held, 0);
+    assert_eq!(world.status("o-1").await, "unknown");
+    world.deliver(&world.stableops.paid("o-1", "25.00")).await;
+    assert_eq!(world.status("o-1").await, "held before_start");
+    assert_eq!(world.shop.shipments(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_blank_settlement_asset_is_an_absent_one() {
+    let world = World::new().await;
+    let id = world.stableops.create("o-1", "25.00");
+    world.stableops.edit(&id, |order| order["settlement_asset"] = "".into());
+    world.deliver(&world.stableops.advance(&id, "finalized")).await;
+    world.assert_fulfilled_once("o-1").await;
+}

@@ -180,7 +180,8 @@ impl Receiver {
                 self.ring(slot.key()).await;
             }
         }
-        Ok(slot.value().map_or_else(|| refusal(StatusCode::NOT_FOUND, "no such order"), show))
+        let order = slot.value().filter(|order| !order.is_dormant());
+        Ok(order.map_or_else(|| refusal(StatusCode::NOT_FOUND, "no such order"), show))
     }
 
     fn addresses_in(&self, terms: &Terms) -> Vec<ChainAddress> {

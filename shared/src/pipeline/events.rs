@@ -82,11 +82,12 @@ impl Pipeline {
             payments.push(self.absorb(source, observation, provenance.origin).await?);
         }
         let mut credits = Vec::new();
-        for Followed { payment, .. } in
-            payments.iter().filter_map(Slot::value).filter(|f| !f.payment.dormant)
-        {
-            for account in
-                payment.claims().filter_map(|claim| claim.account.as_ref()).collect::<BTreeSet<_>>()
+        for Followed { payment, .. } in payments.iter().filter_map(Slot::value) {
+            for account in payment
+                .claims()
+                .filter(|_| !payment.dormant)
+                .filter_map(|claim| claim.account.as_ref())
+                .collect::<BTreeSet<_>>()
             {
                 self.receiver.count_deposit(account, payment).await?;
             }

@@ -131,15 +131,25 @@ impl Pipeline {
         let table = &self.receiver.table;
         let mut visit = self.visit(id.clone(), table.read(order_key(id)).await?);
         let share = Share::of(payment, payment.claim.order.as_ref() == Some(id));
-        let record = |order: &mut Order, context: Context<'_>| {
+        let take_in = |order: &mut Order| {
             if order.ledger.has_room_for(&share) {
-                order.record(&share, &payment.claim, event, context.now);
+                order.record(&share, &payment.claim, event, self.now());
             }
         };
+        // Old money starts nothing, but the order must know of it if it is ever paid again.
+        let remember = |known: Option<&Order>| {
+            let mut order = known.cloned().unwrap_or_else(|| Order::new(id.clone(), self.now()));
+            let is_dormant = order.is_dormant();
+            take_in(&mut order);
+            (is_dormant.then_some(order), is_dormant)
+        };
+        if payment.dormant && table.update(&mut visit.slot, remember).await? {
+            return Ok(visit);
+        }
         let has_room =
             |visit: &Visit<'_>| visit.slot.value().is_none_or(|o| o.ledger.has_room_for(&share));
         if has_room(&visit) {
-            self.write(&mut visit, Pages::new(), record, run).await?;
+            self.write(&mut visit, Pages::new(), |order, _| take_in(order), run).await?;
         }
         // Asked again, because a rival may have taken the last place.
         if !has_room(&visit) {

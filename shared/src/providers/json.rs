@@ -70,7 +70,8 @@ impl<'a> Object<'a> {
         &self,
         path: &str,
     ) -> Result<Option<T>, ProviderError> {
-        let parsed = self.text(path).map(|text| text.parse()).transpose();
+        let parsed =
+            self.text(path).filter(|text| !text.is_empty()).map(|text| text.parse()).transpose();
         parsed.map_err(|error| ProviderError::Unreadable(format!("`{path}`: {error}")))
     }
 
