@@ -121,3 +121,19 @@ async fn money_without_an_order_is_acknowledged_announced_and_matched_later() {
     world.assert_fulfilled_once("o-1").await;
     assert_eq!(world.reconcile_after(MINUTE).await.unmatched, 0);
 }
+
+#[tokio::test]
+async fn a_hanging_target_does_not_hold_up_the_sweeps_fulfilments() {
+    const ORDERS: usize = 40;
+    let tables = "[notify]\nurl = '{shop}/notify'\nsecret = 'env:SHOP_SECRET'\ntimeout = '60s'";
+    let world = World::with(Setup { tables: tables.into(), ..Setup::default() }).await;
+    world.shop.always(NOTIFY, Answer::hang());
+    for number in 0..ORDERS {
+        assert_eq!(world.post(&world.stableops.paid(&format!("o-{number}"), "25.00")).await, 204);
+    }
+    drop(world.take_messages().await);
+    tokio::select! {
+        _ = world.reconcile_after(Duration::ZERO) => panic!("the notices ended before the orders shipped"),
+        () = until(|| world.shop.shipments().len() == ORDERS) => {}
+    }
+}

@@ -200,6 +200,6 @@ impl Pipeline {
 struct Run {
     /// When the function will be stopped.
     deadline: Time,
-    /// Whether fulfilments are queued behind this run, as they are behind a worker.
+    /// Whether fulfilments are queued behind this run, which then waits for no slow notice.
     urgent: bool,
 }

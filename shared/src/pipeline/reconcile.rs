@@ -53,7 +53,7 @@ impl Pipeline {
         let sources =
             self.receiver.config.sources.values().filter(|source| source.api_key.is_some());
         let (work, later, listed, rejudged) = join4(
-            self.sweep(Lane::Work, run, stop_at),
+            self.sweep(Lane::Work, Run { urgent: true, ..run }, stop_at),
             self.sweep(Lane::Later, run, stop_at),
             join_all(sources.clone().map(|source| self.list_source(source, stop_at))),
             self.rejudge(run, stop_at),
