@@ -180,6 +180,9 @@ Resources:
         Webhook:
           Type: HttpApi
           Properties: {ApiId: !Ref Gateway, Method: POST, Path: "/webhooks/{source}"}
+        Challenge:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Gateway, Method: GET, Path: "/webhooks/{source}"}
 
   Worker:
     Type: AWS::Serverless::Function
@@ -307,6 +310,11 @@ Resources:
               - Effect: Allow
                 Action: [sqs:SendMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt Queue.Arn
+              - Effect: Deny
+                Action: [ssm:GetParameter]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${SecretsPrefix}outbound/*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${SecretsPrefix}api/*
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -360,6 +368,10 @@ Resources:
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: !GetAtt Queue.Arn
+              - Effect: Deny
+                Action: [ssm:GetParameter]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${SecretsPrefix}outbound/*
 
 Outputs:
   WebhookUrl:

@@ -22,9 +22,9 @@ use crate::standin::{Client, Serving, Shop, StableOps, shop, stableops};
 /// The parameters that `config/sandbox.toml` names.
 const SECRETS: [(&str, &str); 4] = [
     ("/paylatch/usdc/webhook-secret", stableops::SECRET),
-    ("/paylatch/usdc/api-key", stableops::API_KEY),
-    ("/paylatch/shop-secret", shop::SECRET),
-    ("/paylatch/api-token", "sandbox-token-for-the-orders-api"),
+    ("/paylatch/outbound/usdc-api-key", stableops::API_KEY),
+    ("/paylatch/outbound/shop-secret", shop::SECRET),
+    ("/paylatch/api/token", "sandbox-token-for-the-orders-api"),
 ];
 /// Payment order, order and USDC. `events/ingest.json` announces the first; nothing, the second.
 const PAID: [(&str, &str, &str); 2] =

@@ -21,9 +21,9 @@ WEBHOOK_SECRET = "whsec_stand_in_stableops"
 API_TOKEN = "sandbox-token-for-the-orders-api"
 SECRETS = {
     "/paylatch/usdc/webhook-secret": WEBHOOK_SECRET,
-    "/paylatch/usdc/api-key": "sk_sandbox_stand_in",
-    "/paylatch/shop-secret": "whsec_c3RhbmQtaW4tc2hvcC1zaWduaW5nLWtleS0wMDAwMDE=",
-    "/paylatch/api-token": API_TOKEN,
+    "/paylatch/outbound/usdc-api-key": "sk_sandbox_stand_in",
+    "/paylatch/outbound/shop-secret": "whsec_c3RhbmQtaW4tc2hvcC1zaWduaW5nLWtleS0wMDAwMDE=",
+    "/paylatch/api/token": API_TOKEN,
 }
 
 

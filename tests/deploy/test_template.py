@@ -25,11 +25,12 @@ def accepts(parameter, value):
     return re.fullmatch(TEMPLATE["Parameters"][parameter]["AllowedPattern"], value) is not None
 
 
-def statements(function):
+def statements(function, effect="Allow"):
     role = settings(settings(function)["Role"]["Fn::GetAtt"][0])
     managed = [settings(policy["Ref"]) for policy in role["ManagedPolicyArns"]]
     policies = managed + role["Policies"]
-    return [each for policy in policies for each in policy["PolicyDocument"]["Statement"]]
+    every = [each for policy in policies for each in policy["PolicyDocument"]["Statement"]]
+    return [each for each in every if each["Effect"] == effect]
 
 
 def test_failed_messages_stay_in_the_queue():
@@ -83,6 +84,7 @@ def test_the_routes_are_throttled_and_reach_their_functions():
     }
     assert routes(TEMPLATE) == {
         "POST /webhooks/{source}": "Ingest",
+        "GET /webhooks/{source}": "Ingest",
         "PUT /orders/{proxy+}": "Api",
         "GET /orders/{proxy+}": "Api",
         "POST /orders/{proxy+}": "Api",
@@ -104,6 +106,17 @@ def test_a_role_allows_only_what_its_function_calls(function, own):
     assert {action for each in statements(function) for action in each["Action"]} == common | own
     wild = [each["Resource"] for each in statements(function) if "*" in str(each["Resource"])]
     assert [each["Fn::Sub"].rpartition(":")[2] for each in wild] == ["parameter${SecretsPrefix}*"]
+
+
+@pytest.mark.parametrize(
+    ("function", "folders"), [("Ingest", ["outbound/*", "api/*"]), ("Api", ["outbound/*"])]
+)
+def test_a_function_on_the_internet_cannot_read_the_others_secrets(function, folders):
+    (denial,) = statements(function, "Deny")
+    assert denial["Action"] == ["ssm:GetParameter"]
+    assert [
+        arn["Fn::Sub"].rpartition("${SecretsPrefix}")[2] for arn in denial["Resource"]
+    ] == folders
 
 
 @pytest.mark.parametrize("prefix", ["", "/", "/paylatch", "/*/", "paylatch/"])
