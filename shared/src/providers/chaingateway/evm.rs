@@ -67,13 +67,24 @@ fn coin(source: &Chaingateway, call: &Object<'_>) -> Result<Option<Transfer>, Pr
     let (Some(asset), Some(to)) = (source.asset(None), source.address_at(call, "to")) else {
         return Ok(None);
     };
-    let wei = call
-        .text("value")
-        .and_then(|value| word(&value))
-        .map(|wei| Amount::from_word(wei, asset.decimals));
-    // The specification shows the decoded form, in whole coins, under this path too.
-    let amount = wei.map_or_else(|| call.require("amount"), Ok)?;
-    Ok(source.transfer("value", source.address_at(call, "from"), to, asset, amount))
+    let from = source.address_at(call, "from");
+    if let Some(wei) = call.text("value").and_then(|value| word(&value)) {
+        return Ok(source.transfer(
+            "value",
+            from,
+            to,
+            asset,
+            Amount::from_word(wei, asset.decimals),
+        ));
+    }
+    // The specification shows the decoded form, in whole coins, under this path too. It may give
+    // a token's recipient and amount in the same fields, so it must name the coin.
+    if source.address_at(call, "contractaddress").is_some_and(|contract| contract != to) {
+        return Ok(None);
+    }
+    let is_coin = source.network.coin.iter().any(|name| call.is("type", name));
+    let transfer = source.transfer("value", from, to, asset, call.require("amount")?);
+    Ok(if is_coin { transfer } else { transfer.map(unconfirmed) })
 }
 
 /// The listed tokens' transfers, or `None` if the logs are not as a node gives them.
