@@ -87,13 +87,16 @@ fn coin(source: &Chaingateway, call: &Object<'_>) -> Result<Option<Transfer>, Pr
     Ok(if is_coin { transfer } else { transfer.map(unconfirmed) })
 }
 
-/// The listed tokens' transfers, or `None` if the logs are not as a node gives them.
+/// The listed tokens' transfers, or `None` if the logs are not as a node gives them. An empty list
+/// proves nothing either: the provider has never shown any other.
 ///
 /// A position counts within the receipt: `logIndex` counts within the block, and changes when the
 /// transaction is mined again.
 fn logged(source: &Chaingateway, receipt: &Object<'_>) -> Option<Vec<Transfer>> {
     let mut transfers = Vec::new();
-    for (position, log) in receipt.array("logs")?.into_iter().enumerate() {
+    for (position, log) in
+        receipt.array("logs").filter(|logs| !logs.is_empty())?.into_iter().enumerate()
+    {
         let log = Object::parse(log.get().as_bytes()).ok()?;
         let Some(asset) = source.asset(Some(&source.address_at(&log, "address")?)) else {
             continue;
