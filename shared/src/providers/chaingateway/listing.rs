@@ -4,6 +4,7 @@
 //! last pages. A sorted list is read from its new end until it leaves the window; any other is
 //! read whole.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Chaingateway;
@@ -62,13 +63,15 @@ pub async fn page(
             next: Some(next),
         });
     }
-    let (mut leads, mut walk) = (Vec::new(), None);
+    // The last page is read twice, and each re-send costs a request.
+    let (mut leads, mut walk, mut asked) = (Vec::new(), None, BTreeSet::new());
     for _ in 0..FAILED_PAGES {
         let rows;
         (rows, walk) = step(source, FAILED, walk, from - RESEND_FOR, api).await?;
         leads.extend(rows.iter().filter_map(transaction));
         leads.extend(rows.into_iter().filter_map(|row| {
-            Some(Lead::Resend { id: row.id?, failed_at: row.at.unwrap_or(api.now) })
+            let id = row.id.filter(|id| asked.insert(id.clone()))?;
+            Some(Lead::Resend { id, failed_at: row.at.unwrap_or(api.now) })
         }));
         if walk.is_none() {
             break;
