@@ -135,7 +135,8 @@ impl Pipeline {
             Lead::Transaction { tx, seen_at } => {
                 let Some(chain) = source.provider.chain() else { return Ok(false) };
                 let prompt = Prompt::Notified(Origin::Reconciler, seen_at);
-                let (slot, is_news) = self.prompt(chain.profile().name, &tx, prompt).await?;
+                let (mut slot, is_news) = self.prompt(chain.profile().name, &tx, prompt).await?;
+                let is_news = is_news || self.wake(source, &mut slot, start).await?;
                 if is_news {
                     self.receiver.ring(slot.key()).await;
                 }

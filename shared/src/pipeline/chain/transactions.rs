@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::records::{Height, LastReading, Transaction, transaction_key};
 use crate::config::Source;
 use crate::pipeline::events::Provenance;
-use crate::pipeline::records::{Origin, key};
+use crate::pipeline::records::{Followed, Origin, key, payment_key};
 use crate::pipeline::table::Slot;
 use crate::pipeline::{Error, Pipeline, Run};
 use crate::ports::describe;
@@ -90,6 +90,33 @@ impl Pipeline {
         };
         let is_news = self.receiver.table.update(&mut slot, mark).await?;
         Ok((slot, is_news))
+    }
+
+    /// Has transfers that were left alone as old applied again, if `start` has since moved to
+    /// before them. Says whether there were any.
+    pub(in crate::pipeline) async fn wake(
+        &self,
+        source: &Source,
+        slot: &mut Slot<Transaction>,
+        start: Time,
+    ) -> Result<bool, Error> {
+        let table = &self.receiver.table;
+        let found = slot.value().filter(|record| record.origin == Origin::Reconciler);
+        let keys: Vec<_> = (found.iter().flat_map(|record| &record.transfers.seen))
+            .filter(|seen| !seen.facts.final_before(start))
+            .map(|seen| payment_key(&source.payment_key(&seen.id)))
+            .collect();
+        for key in keys {
+            if table.read::<Followed>(key).await?.value().is_some_and(|f| f.payment.dormant) {
+                table
+                    .modify(slot, |record| {
+                        (record.unapplied, record.changed_at) = (true, self.now())
+                    })
+                    .await?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub(in crate::pipeline) async fn follow_transaction(
