@@ -1,6 +1,7 @@
 //! Stand-ins for the world around paylatch, for the demo and the tests. They speak the real wire
 //! formats over real sockets.
 
+pub mod chaingateway;
 mod http;
 pub mod shop;
 pub mod stableops;
@@ -9,6 +10,7 @@ mod vault;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use self::chaingateway::Chaingateway;
 pub use self::http::{Client, Serving, Webhook};
 pub use self::shop::Shop;
 pub use self::stableops::StableOps;
