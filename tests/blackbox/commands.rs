@@ -57,7 +57,9 @@ fn the_demo_keeps_every_promise_with_no_configuration() {
         "order is held (underpaid)",
         "turns away order-1006",
         "75.00 USDC is final (found by the reconciler)",
-        "Every promise held: 6 paid orders, 6 shipments.",
+        "of 250.000000 USDT is reverted",
+        "is fulfilled: 250.000000 USDT paid, credited once",
+        "Every promise held: 7 paid orders, 7 shipments.",
     ] {
         assert!(output.contains(expected), "{expected} is not in\n{output}");
     }

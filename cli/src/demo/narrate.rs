@@ -14,6 +14,7 @@ const DIM: &str = "2";
 const RED: &str = "31";
 const GREEN: &str = "32";
 const YELLOW: &str = "33";
+const BLUE: &str = "34";
 const MAGENTA: &str = "35";
 const CYAN: &str = "36";
 
@@ -29,7 +30,7 @@ impl Narrator {
 
     pub fn introduce(&self) {
         say(&self.paint(BOLD, "paylatch demo"));
-        say("The real pipeline, between a stand-in StableOps and a shop that ships on every call");
+        say("The real pipeline, between stand-in providers and a shop that ships on every call");
         say("it accepts. Nothing leaves this machine.");
     }
 
@@ -44,11 +45,12 @@ impl Narrator {
             let time = format!("{:>2}.{:02}s", millis / 1000, millis % 1000 / 10);
             let actor = match deed.actor {
                 Actor::Provider => self.paint(CYAN, "provider"),
+                Actor::Chain => self.paint(BLUE, "chain   "),
                 Actor::Forger => self.paint(RED, "forger  "),
                 Actor::Paylatch => self.paint(MAGENTA, "paylatch"),
                 Actor::Shop => self.paint(YELLOW, "shop    "),
             };
-            say(&format!("  {}  {actor}  {}", self.paint(DIM, &time), deed.what));
+            say(&format!("  {}  {actor}  {}", self.paint(DIM, &time), abridge(&deed.what)));
         }
     }
 
@@ -58,12 +60,13 @@ impl Narrator {
         let has_surplus = text(&record.order, "surplus").contains(|c| ('1'..='9').contains(&c));
         let surplus =
             if has_surplus { format!(" ({} too much)", money("surplus")) } else { String::new() };
+        let done = if record.order["account_id"].is_null() { "shipped" } else { "credited" };
         let shipped = match record.shipments() {
-            0 => "nothing shipped".into(),
-            1 => "shipped once".into(),
-            times => format!("shipped {times} times"),
+            0 => format!("nothing {done}"),
+            1 => format!("{done} once"),
+            times => format!("{done} {times} times"),
         };
-        let (id, status, paid) = (&record.id, record.status(), money("amount"));
+        let (id, status, paid) = (abridge(&record.id), record.status(), money("amount"));
         let outcome = format!("{id} is {status}: {paid} paid{surplus}, {shipped}");
         say(&match verdict {
             Ok(()) => self.paint(GREEN, &format!("   ✓ {outcome}")),
@@ -84,6 +87,17 @@ impl Narrator {
 /// A reader that has left, such as `head`, is no reason to panic.
 fn say(line: &str) {
     drop(writeln!(stdout(), "{line}"));
+}
+
+/// Shortens hashes and addresses.
+fn abridge(line: &str) -> String {
+    let shorten = |piece: &str| match piece.trim_end_matches([' ', ':', '/']) {
+        word if word.starts_with("0x") && word.len() >= 42 && word.is_ascii() => {
+            format!("{}…{}", &word[..8], &piece[word.len()..])
+        }
+        _ => piece.into(),
+    };
+    line.split_inclusive([' ', ':', '/']).map(shorten).collect()
 }
 
 fn text<'a>(object: &'a Value, field: &str) -> &'a str {
@@ -126,7 +140,11 @@ fn happening(line: &Value, order: &Value) -> String {
 
 fn shops(call: &Call) -> Deed {
     let answer = StatusCode::from_u16(call.status).unwrap_or_default();
-    let did = if call.shipped { "ships" } else { "turns away" };
+    let did = match call.message["data"]["account_id"].as_str() {
+        _ if !call.shipped => "turns away".into(),
+        Some(account) => format!("credits {account} with"),
+        None => "ships".into(),
+    };
     Deed {
         at: call.at, actor: Actor::Shop, what: format!("{did} {} → {answer}", call.order_id())
     }

@@ -6,7 +6,8 @@ use paylatch_core::adapters::SystemClock;
 use paylatch_core::ports::Clock;
 use serde_json::json;
 
-use super::stage::Scene;
+use super::stage::{Scene, USDT};
+use crate::standin::chaingateway::Transaction;
 use crate::standin::shop::{Answer, FULFILL};
 use crate::standin::stableops::sign;
 
@@ -52,6 +53,11 @@ pub const ALL: &[Story] = &[
         title: "The webhook is lost",
         is_paid: true,
         act: |scene| Box::pin(lost_webhook(scene)),
+    },
+    Story {
+        title: "A chain deposit is reorged away, then mined again",
+        is_paid: true,
+        act: |scene| Box::pin(reorged_deposit(scene)),
     },
 ];
 
@@ -100,5 +106,22 @@ async fn outage(scene: &mut Scene<'_>) -> Result<()> {
 
 async fn lost_webhook(scene: &mut Scene<'_>) -> Result<()> {
     scene.lose(&scene.provider.paid(&scene.order, "75.00"));
+    scene.await_status("fulfilled").await
+}
+
+async fn reorged_deposit(scene: &mut Scene<'_>) -> Result<()> {
+    let [payer, address] = ["b0", "a1"].map(|byte| format!("0x{}", byte.repeat(20)));
+    let deposit = Transaction::evm_token(1, USDT, &payer, &address, 250_000_000);
+    scene.order = format!("ethereum:{}:0", deposit.id);
+    scene.bind("alice", &address).await?;
+    let webhook = scene.on_chain("mines 250 USDT to alice's address").mine(&deposit);
+    scene.notify(&webhook).await?;
+    scene.await_status("open").await?;
+    scene.on_chain("drops that block, and nobody says so").reorg(&deposit);
+    scene.await_status("closed").await?;
+    let webhook = scene.on_chain("mines the transfer again").mine(&deposit);
+    scene.notify(&webhook).await?;
+    scene.await_status("open").await?;
+    scene.on_chain("grows by 63 blocks").grow(63);
     scene.await_status("fulfilled").await
 }
