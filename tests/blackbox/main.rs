@@ -3,6 +3,7 @@
 
 mod aws_calls;
 mod bad_input;
+mod chain;
 mod commands;
 mod contract;
 mod crashes;

@@ -150,6 +150,25 @@ proptest! {
     }
 
     #[test]
+    fn an_exponent_moves_the_point_and_nothing_else(units: u32, places in 0..=9u8, exponent in -20..=9i8) {
+        let mantissa = Amount::from_minor(units.into(), places);
+        let scale = (9 + i16::from(places) - i16::from(exponent)) as u8;
+        let expected = Amount::from_minor(u64::from(units) * 10u64.pow(9), scale);
+        prop_assume!(scale <= MAX_SCALE);
+        for text in [format!("{mantissa}e{exponent}"), format!("{mantissa}E{exponent:+03}")] {
+            prop_assert_eq!(Amount::from_number(&text), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn changing_the_places_never_changes_the_value(amount in any_amount(), places in 0..=MAX_SCALE) {
+        let expected = amount.fits(places).then_some((amount, places));
+        prop_assert_eq!(amount.with_places(places).map(|changed| (changed, changed.scale())), expected);
+        let widest = amount.with_places(MAX_SCALE).unwrap();
+        prop_assert_eq!(stored(&widest.with_places(amount.scale())), stored(&amount));
+    }
+
+    #[test]
     fn facts_merge_alike_in_any_order_and_grouping(
         (sent, arrived) in histories(),
         at: prop::sample::Index,

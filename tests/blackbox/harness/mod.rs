@@ -279,7 +279,7 @@ pub async fn until(is_so: impl Fn() -> bool) {
 }
 
 /// No test may reach AWS.
-struct UrlsOnly;
+pub struct UrlsOnly;
 
 #[async_trait]
 impl Invoker for UrlsOnly {

@@ -1,0 +1,11 @@
+//! On-chain payments and deposits, through a stand-in Chaingateway.
+
+mod bad_input;
+mod balances;
+mod budget;
+mod finality;
+mod holders;
+mod memory;
+mod recovery;
+mod rig;
+mod transfers;
