@@ -247,6 +247,12 @@ Resources:
         Cancel:
           Type: HttpApi
           Properties: {ApiId: !Ref Gateway, Method: POST, Path: "/orders/{proxy+}"}
+        Bind:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Gateway, Method: PUT, Path: "/accounts/{proxy+}"}
+        ReadAccount:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Gateway, Method: GET, Path: "/accounts/{proxy+}"}
 
   # The roles are written out because the ones SAM makes may use every log group and every queue.
   CommonAccess:

@@ -124,6 +124,12 @@ class TestUrlTarget:
         assert stack.request("POST", f"{path}/cancel", headers=BEARER)[0] in range(200, 300)
         assert order(stack, order_id)[1]["version"] > snapshot["version"]
 
+    def test_the_accounts_routes_reach_the_api(self, stack):
+        status, answer = stack.request("GET", "/accounts/alice", headers=BEARER)
+        assert (status, answer["error"]) == (404, "no such account")
+        status, answer = stack.request("PUT", "/accounts/alice/addresses/usdc/0x00", headers=BEARER)
+        assert (status, answer["field"]) == (400, "source")
+
     def test_the_schedule_recovers_a_lost_webhook(self, stack, sandbox):
         assert order(stack, LOST_ORDER)[0] == 404
         stack.resume_schedule()

@@ -86,6 +86,8 @@ def test_the_routes_are_throttled_and_reach_their_functions():
         "PUT /orders/{proxy+}": "Api",
         "GET /orders/{proxy+}": "Api",
         "POST /orders/{proxy+}": "Api",
+        "PUT /accounts/{proxy+}": "Api",
+        "GET /accounts/{proxy+}": "Api",
     }
 
 
