@@ -56,6 +56,33 @@ paths:
         "401": { $ref: "#/components/responses/Unauthorized" }
         "409": { $ref: "#/components/responses/Conflict" }
         "503": { $ref: "#/components/responses/Unavailable" }
+  /accounts/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getAccount
+      summary: Read an account's addresses, deposits and totals
+      responses:
+        "200": { $ref: "#/components/responses/Account" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "404": { $ref: "#/components/responses/Unknown" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+  /accounts/{id}/addresses/{source}/{address}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+      - { name: source, in: path, required: true, description: A chain source., schema: { type: string } }
+      - { name: address, in: path, required: true, schema: { type: string } }
+    put:
+      operationId: bindAddress
+      summary: Bind an address to an account, for ever
+      description: Repeating it changes nothing. Deposits that came first are credited now.
+      responses:
+        "200": { $ref: "#/components/responses/Account" }
+        "400": { $ref: "#/components/responses/Invalid" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "503": { $ref: "#/components/responses/Unavailable" }
 components:
   securitySchemes:
     token: { type: http, scheme: bearer }
@@ -77,6 +104,11 @@ components:
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Order" }
+    Account:
+      description: The account as it now is.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Account" }
     Invalid:
       description: A field is wrong, or the body is over 64 KiB. Nothing changed.
       content:
@@ -92,12 +124,14 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/Error" }
     Unknown:
-      description: No registration, cancellation or payment has named this order.
+      description: No registration, cancellation or payment has named this order, or no binding this account.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error" }
     Conflict:
-      description: The shop has been called, or the terms differ and If-Match is missing or stale.
+      description: >-
+        The shop has been called, the terms differ and If-Match is missing or stale, or an address
+        is bound to another order or account.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/Error" }
@@ -120,13 +154,16 @@ components:
           items:
             type: object
             additionalProperties: false
-            dependentRequired: { amount: [currency] }
+            dependentRequired: { amount: [currency], address: [amount] }
             properties:
               amount:
                 description: Without it, the price that the shop's server fixed at the provider.
                 $ref: "messages.schema.json#/$defs/amount"
-              currency: { type: string, description: "ISO 4217, USDC or USDT, in any case." }
+              currency: { type: string, description: "ISO 4217, USDC, USDT or a chain source's asset, in any case." }
               source: { type: string, description: Only this source's money counts. }
+              address:
+                description: Binds it to this order, for ever. Needs source if several chains list the currency.
+                type: string
         expires_at: { $ref: "messages.schema.json#/$defs/time" }
         metadata: { type: object, description: "At most 4,096 bytes of JSON." }
     Order:
@@ -138,6 +175,34 @@ components:
           type: array
           maxItems: 40
           items: { $ref: "#/components/schemas/TimelineEntry" }
+    Account:
+      type: object
+      required: [account_id, addresses, deposits, totals]
+      properties:
+        account_id: { type: string }
+        addresses:
+          type: array
+          maxItems: 100
+          items:
+            type: object
+            required: [source, address]
+            properties:
+              source: { type: string }
+              address: { type: string }
+        has_more_addresses: { const: true, description: More are bound than are listed. }
+        deposits:
+          description: The latest, newest first. GET /orders/{order_id} shows whether one was credited.
+          type: array
+          maxItems: 50
+          items:
+            $ref: "messages.schema.json#/$defs/payment"
+            required: [order_id]
+            properties:
+              order_id: { type: string }
+        totals:
+          description: All final deposits, by currency.
+          type: object
+          additionalProperties: { $ref: "messages.schema.json#/$defs/amount" }
     TimelineEntry:
       type: object
       required: [at, type]

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 ROOT = Path(__file__).resolve().parents[2]
 SHOP_SECRET = "whsec_" + base64.b64encode(b"a key that only these tests know").decode()
 API_TOKEN = "a-token-of-at-least-thirty-two-characters"
+CHAIN_SECRET = "FAKE-personal-secret"
 PATIENCE_SECONDS = 30
 
 
@@ -107,12 +108,15 @@ def recorder(answer: Callable[[Call], tuple[int, bytes]]) -> Iterator[tuple[str,
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             headers = {name.lower(): value for name, value in self.headers.items()}
-            call = Call(self.path, headers, self.rfile.read(int(headers["content-length"])))
+            call = Call(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
             status, body = answer(call)
             calls.append(call)
             self.send_response(status)
             self.end_headers()
             self.wfile.write(body)
+
+        def do_GET(self) -> None:
+            self.do_POST()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -161,6 +165,7 @@ def paylatch_dev(
         "STRIPE_KEY": stripe.key,
         "SHOP_SECRET": SHOP_SECRET,
         "API_TOKEN": API_TOKEN,
+        "CHAIN_SECRET": CHAIN_SECRET,
     }
     options = ["--listen", "127.0.0.1:0", "--reconcile-every", "1s"]
     command = [str(binary), "dev", "--config", str(config), "--data", str(folder), *options]

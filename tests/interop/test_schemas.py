@@ -5,6 +5,7 @@ import re
 
 import pytest
 import yaml
+from chain_source import FIXTURES, chain_source, notify_payout
 from jsonschema import Draft202012Validator
 from local_stack import ROOT, paylatch_dev, recorder, stripe_standin, wait_until
 from openapi_spec_validator import validate
@@ -35,7 +36,9 @@ def fields_in(value):
         return set().union(*map(fields_in, value))
     if not isinstance(value, dict):
         return set()
-    return set(value) | fields_in([v for k, v in value.items() if k not in ("metadata", "refs")])
+    return set(value) | fields_in(
+        [v for k, v in value.items() if k not in ("metadata", "refs", "totals")]
+    )
 
 
 def fields_declared(schema):
@@ -77,7 +80,22 @@ def make_history(paylatch, stripe):
     paylatch.await_order("many", payments_omitted=1)
     paylatch.await_order("rejected", hold="rejected")
     wait_until(lambda: b"call_failed" in paylatch.api("GET", "/orders/failing").body)
-    return ["rich", "open", "canceled", "pending", "rejected", "failing", "many"]
+    paylatch.api("PUT", f"/accounts/alice/addresses/eth/{FIXTURES['deposit']}")
+    at_address = {"amount": "7.25", "currency": "USDT", "address": FIXTURES["second_deposit"]}
+    paylatch.api("PUT", "/orders/on-chain", {"accept": [at_address]})
+    deposit = f"ethereum:{notify_payout(paylatch)}:0"
+    paylatch.await_order(deposit, status="fulfilled")
+    return [
+        "rich",
+        "open",
+        "canceled",
+        "pending",
+        "rejected",
+        "failing",
+        "many",
+        "on-chain",
+        deposit,
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -85,19 +103,23 @@ def stack(programs, paylatch_bin, tmp_path_factory):
     folder = tmp_path_factory.mktemp("schemas")
     with stripe_standin(programs) as stripe, recorder(answer_as_the_order_says) as (shop, calls):
         notify = f'[notify]\nurl = "{shop}/notify"\nsecret = "env:SHOP_SECRET"\n'
-        with paylatch_dev(paylatch_bin, folder, stripe, shop, notify) as paylatch:
+        with (
+            chain_source() as chain,
+            paylatch_dev(paylatch_bin, folder, stripe, shop, notify + chain) as paylatch,
+        ):
             yield paylatch, make_history(paylatch, stripe), calls
 
 
 def check_call(paylatch, status, method, path, body=None, **headers):
     reply = paylatch.api(method, path, body, **headers)
     assert reply.status == status, (method, path, reply)
-    route = re.sub(r"^/orders/[^/]+", "/orders/{id}", path)
+    route = re.sub(r"^/(orders|accounts)/[^/]+", r"/\1/{id}", path)
+    route = re.sub(r"/addresses/.*", "/addresses/{source}/{address}", route)
     response = OPENAPI["paths"][route][method.lower()]["responses"][str(status)]["$ref"]
     media = reply.headers["content-type"].replace("/", "~1")
     validator(f"openapi.yaml{response}/content/{media}/schema").validate(reply.json())
     assert fields_in(reply.json()) <= fields_declared([OPENAPI, MESSAGES])
-    if status == 200:
+    if status == 200 and path.startswith("/orders/"):
         assert reply.headers["etag"] == f'"{reply.json()["version"]}"'
     return reply.json()
 
@@ -144,10 +166,22 @@ def test_every_change_and_refusal_fits(stack):
         check_call(paylatch, 401, method, f"/orders/new{suffix}", other, authorization="Bearer no")
 
 
+def test_every_answer_about_an_account_fits(stack):
+    paylatch, binding = stack[0], f"/addresses/eth/{FIXTURES['deposit']}"
+    assert len(check_call(paylatch, 200, "GET", "/accounts/alice")["deposits"]) == 2
+    check_call(paylatch, 200, "PUT", f"/accounts/alice{binding}")
+    check_call(paylatch, 409, "PUT", f"/accounts/bob{binding}")
+    check_call(paylatch, 404, "GET", "/accounts/bob")
+    for method, suffix in [("GET", ""), ("PUT", binding)]:
+        check_call(paylatch, 400, method, f"/accounts/%FF{suffix}")
+        check_call(paylatch, 401, method, f"/accounts/alice{suffix}", authorization="Bearer no")
+
+
 def test_the_schema_and_the_server_refuse_the_same_registrations(stack):
     schema = validator("openapi.yaml#/components/schemas/Registration")
     schema.validate(TERMS)
     entries = [[], [{}] * 17, [{"amount": "1"}], [{"amount": 1, "currency": "USD"}], [{"a": 1}]]
+    entries.append([{"currency": "USDT", "address": FIXTURES["deposit"]}])
     others = [{}, {**TERMS, "expires_at": "soon"}, {**TERMS, "metadata": []}, {**TERMS, "a": 1}]
     for body in [{"accept": accept} for accept in entries] + others:
         assert not schema.is_valid(body), body
