@@ -1,20 +1,15 @@
 //! What a source asks of the provider, on a simulated clock.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-use paylatch::standin::shop::FULFILL;
-use paylatch_core::adapters::Https;
 use paylatch_core::pipeline::chain::records::{Watched, address_key};
 use paylatch_core::pipeline::table::Slot;
-use paylatch_core::pipeline::{Pipeline, Receiver};
 use paylatch_core::ports::Clock;
 use paylatch_core::rules::chain::Holder;
 use paylatch_core::rules::time::{DAY, HOUR, MINUTE};
 
 use super::rig::*;
-use crate::harness::UrlsOnly;
 
 pub const ADDRESSES: usize = 10_000;
 
@@ -49,9 +44,7 @@ async fn an_idle_month_takes_under_a_fifth_of_the_smallest_plan() {
     for number in 0..3 {
         rig.bind("alice", &address(number)).await;
     }
-    let config = alone("test", &source("ethereum", rig.gateway.url(), ""), &rig.shop.url(FULFILL));
-    let receiver = Receiver::new(Arc::new(config.parse().unwrap()), ports);
-    let pipeline = Pipeline::new(receiver, Arc::new(Https::default()), Arc::new(UrlsOnly));
+    let pipeline = rig.pipeline_alone("test", ports);
     let end = rig.clock.now() + 31 * DAY;
     // On the first day it runs every minute, as deployed; a run between beats asks for nothing.
     let mut steps = std::iter::repeat_n(MINUTE, 24 * 60).chain(std::iter::repeat(15 * MINUTE));
@@ -59,8 +52,9 @@ async fn an_idle_month_takes_under_a_fifth_of_the_smallest_plan() {
         assert_quiet(&pipeline.reconcile(rig.deadline()).await);
         rig.clock.advance(steps.next().unwrap());
     }
-    assert_eq!(rig.gateway.take_requests().len(), 31 * 48 * 6);
-    const { assert!(31 * 48 * 6 < 50_000 / 5) };
+    let requests = rig.gateway.take_requests().len();
+    assert!(requests < 50_000 / 5);
+    assert_eq!(requests, 8_928, "docs/providers/chaingateway.md gives this figure");
 }
 
 #[tokio::test]

@@ -123,6 +123,19 @@ async fn money_on_the_other_network_pays_for_nothing() {
 }
 
 #[tokio::test]
+async fn live_mode_reads_only_the_main_network() {
+    let rig = Rig::undeployed("ethereum").await;
+    let (real, play) = (usdt(1, DEPOSIT, 5), usdt(2, DEPOSIT, 5));
+    rig.gateway.mainnet("ethereum").mine(&real);
+    rig.chain.mine(&play);
+    let live = rig.pipeline_alone("live", rig.in_memory());
+    assert_eq!(live.reconcile(rig.deadline()).await.found, 1);
+    live.reconcile(rig.deadline()).await;
+    let requests = rig.gateway.take_requests().join(" ");
+    assert!(requests.contains(&real.id) && !requests.contains(&play.id), "{requests}");
+}
+
+#[tokio::test]
 async fn lateness_goes_by_the_blocks_time_not_the_webhooks() {
     let rig = Rig::new("ethereum", "").await;
     let expires_at = (rig.clock.now() + 10 * MINUTE).to_string();

@@ -8,12 +8,13 @@ use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::chaingateway::{self, Chain, Transaction, tron_address};
 use paylatch::standin::shop::{FULFILL, Kind};
 use paylatch::standin::{Chaingateway, Webhook};
-use paylatch_core::pipeline::{Ports, Report};
+use paylatch_core::adapters::Https;
+use paylatch_core::pipeline::{Pipeline, Ports, Receiver, Report};
 use paylatch_core::rules::time::HOUR;
 use paylatch_sim::store::MemoryStore;
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, World};
+use crate::harness::{Setup, UrlsOnly, World};
 
 /// The first three are those of the EVM fixtures.
 pub const TOKEN: &str = "0xf2e246bb76df876cef8b38ae84130f4f55de395b";
@@ -139,6 +140,14 @@ impl Rig {
     /// With a table that is quick enough for thousands of items.
     pub fn in_memory(&self) -> Ports {
         Ports { store: Arc::new(MemoryStore::default()), ..self.ports() }
+    }
+
+    /// Functions that have no source but this one.
+    pub fn pipeline_alone(&self, mode: &str, ports: Ports) -> Pipeline {
+        let config =
+            alone(mode, &source(self.name, self.gateway.url(), ""), &self.shop.url(FULFILL));
+        let receiver = Receiver::new(Arc::new(config.parse().unwrap()), ports);
+        Pipeline::new(receiver, Arc::new(Https::default()), Arc::new(UrlsOnly))
     }
 
     pub async fn configure(&self, more: &str) {
