@@ -149,7 +149,8 @@ impl Pipeline {
             Lead::Transaction { tx, seen_at } => {
                 let Some(chain) = source.provider.chain() else { return Ok(None) };
                 let prompt = Prompt::Notified(Origin::Reconciler, seen_at);
-                let (slot, is_news) = self.prompt(chain.profile().name, &tx, prompt).await?;
+                let (mut slot, is_news) = self.prompt(chain.profile().name, &tx, prompt).await?;
+                let is_news = is_news || self.wake(source, &mut slot, start).await?;
                 return Ok(is_news.then(|| slot.key().clone()));
             }
             Lead::Resend { id, failed_at } => {
