@@ -69,14 +69,19 @@ fn moving_since_forward_stops_an_order_that_was_being_fulfilled() {
     check(Scenario { idempotent: true, redeploy, ..scenario }, 10, "end: held before_start");
 }
 
+/// So many that some page's subtotal holds payments from both sides of the new expiry.
 #[test]
-fn a_later_expiry_counts_the_late_payments_that_do_not_fit_in_the_order() {
-    let count = INLINE_SHARES as i64 + 6;
+fn an_earlier_expiry_discounts_late_payments_that_do_not_fit_in_the_order() {
+    let (count, on_time) = (INLINE_SHARES as i64 + 32, INLINE_SHARES as i64 + 16);
     let payments = (1..=count).map(|second| paid(Channel::PaymentOrder, second * SECOND)).collect();
-    let accept = vec![Accept { cents: Some(100 * count as u64), currency: "USDC", provider: None }];
-    let terms = |at| Ask::Terms(Terms { accept: accept.clone(), expires_at: Some(at) });
-    let requests = vec![(0, terms(10 * SECOND)), (2 * MINUTE, terms(HOUR))];
-    let scenario = one_order(payments, &[(Fault::LostReply, 100), (Fault::WebhookDelayed, 100)]);
+    let terms = |payments: i64, expires_at| {
+        let cents = Some(100 * payments.unsigned_abs());
+        let accept = vec![Accept { cents, currency: "USDC", provider: None }];
+        Ask::Terms(Terms { accept, expires_at: Some(expires_at) })
+    };
+    let requests =
+        vec![(0, terms(count + 1, HOUR)), (2 * MINUTE, terms(on_time + 1, on_time * SECOND))];
     let orders = vec![Order { requests, rejected: false }];
-    check(Scenario { orders, ..scenario }, 3, "end: fulfilled");
+    let scenario = one_order(payments, &[(Fault::LostReply, 100)]);
+    check(Scenario { orders, ..scenario }, 2, "end: held late");
 }
