@@ -15,7 +15,7 @@ use crate::config::Source;
 use crate::ports::Key;
 use crate::providers::{Lead, ProviderError, Window};
 use crate::rules::ids::{EventId, PaymentId, digest};
-use crate::rules::payment::{Payment, State};
+use crate::rules::payment::{Observation, Payment, State};
 use crate::rules::time::{Backoff, MINUTE, Time};
 
 /// Listings overlap, because a provider's list may lag and its clock differ.
@@ -146,6 +146,7 @@ impl Pipeline {
                 return self.store_event(slot, event, |_| false).await;
             }
             Lead::Gap { id } => return self.report_gap(source, id).await,
+            Lead::Observed(seen) => return self.store_if_news(source, *seen, start).await,
             Lead::Transaction { tx, seen_at } => {
                 let Some(chain) = source.provider.chain() else { return Ok(None) };
                 let prompt = Prompt::Notified(Origin::Reconciler, seen_at);
@@ -183,6 +184,22 @@ impl Pipeline {
             Some(payment) => self.store_finding(source, Content::Fetch(payment), &about).await,
             None => Ok(None),
         }
+    }
+
+    async fn store_if_news(
+        &self,
+        source: &Source,
+        seen: Observation,
+        start: Time,
+    ) -> Result<Option<Key>, Error> {
+        let is_news = match self.stored_payment(source, &seen.id).await? {
+            Some(mut known) if !known.dormant => known.observe(&seen, self.now()),
+            _ => !seen.facts.final_before(start),
+        };
+        if !is_news {
+            return Ok(None);
+        }
+        self.store_finding(source, Content::Observed(vec![seen]), "").await
     }
 
     /// Kept beside the event's own key, which stays free in case it comes after all.

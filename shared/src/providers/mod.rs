@@ -198,6 +198,8 @@ pub enum Lead {
     State { payment: PaymentId, state: State, created_at: Time },
     /// News if the stored payment lacks this stage of it.
     Deduction { payment: PaymentId, id: String, deduction: Deduction },
+    /// All there is to know of a payment that cannot be fetched by its id. News if it adds anything.
+    Observed(Box<Observation>),
     /// A whole event with a signed id, as its webhook would carry it. News if it is not stored.
     Event { id: EventId, body: String },
     /// A notification of a transaction. News if it is later than all that is stored of that.
