@@ -6,6 +6,8 @@
 pub mod api;
 pub mod chain;
 mod chaingateway;
+mod column;
+mod custom;
 pub mod forwarding;
 pub mod json;
 pub mod payer_text;
@@ -13,6 +15,7 @@ pub mod reference;
 pub mod signature;
 mod stableops;
 mod stripe;
+mod wise;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +33,7 @@ use crate::rules::time::Time;
 use crate::secret::Secret;
 use crate::settings::{ConfigError, Section};
 
-pub static ALL: &[Kind] = &[stableops::KIND, stripe::KIND, chaingateway::KIND];
+pub static ALL: &[Kind] = &[stableops::KIND, stripe::KIND, chaingateway::KIND, column::KIND, wise::KIND, custom::KIND];
 
 /// A provider, as the configuration names it.
 pub struct Kind {
