@@ -16,6 +16,7 @@ use crate::secret::Secret;
 pub const AGENT: &str = concat!("paylatch/", env!("CARGO_PKG_VERSION"));
 const TIMEOUT: Duration = Duration::from_secs(5);
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+const FILE_NAME: &AsciiSet = &PATH_SEGMENT.remove(b'.');
 
 /// One source's access to its provider.
 #[derive(Clone)]
@@ -61,9 +62,7 @@ impl Api<'_> {
         query: &[(&str, &str)],
         body: Bytes,
     ) -> Result<Answer, ProviderError> {
-        let escaped =
-            path.iter().map(|part| format!("/{}", utf8_percent_encode(part, PATH_SEGMENT)));
-        let path: String = escaped.collect();
+        let path: String = path.iter().map(|part| format!("/{}", escape(part))).collect();
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         let url =
             format!("{}{path}{}{query}", self.base_url, if query.is_empty() { "" } else { "?" });
@@ -107,6 +106,12 @@ impl Api<'_> {
         })?;
         Ok(HttpRequest { request, timeout: TIMEOUT, repeatable: true })
     }
+}
+
+/// A dot between words stays, since a router may not take `statement%2Ejson` for `statement.json`.
+fn escape(segment: &str) -> impl std::fmt::Display {
+    let may_climb = segment.split('.').any(str::is_empty);
+    utf8_percent_encode(segment, if may_climb { PATH_SEGMENT } else { FILE_NAME })
 }
 
 pub struct Answer {
