@@ -145,7 +145,8 @@ impl Pipeline {
                     Event::found(&source.name, id, Content::Body(Body::Text(body)), self.now());
                 return self.store_event(slot, event, |_| false).await;
             }
-            Lead::Gap { id } => return self.report_gap(source, id).await,
+            Lead::Gap { created_at, .. } if created_at < start => return Ok(None),
+            Lead::Gap { id, .. } => return self.report_gap(source, id).await,
             Lead::Observed(seen) => return self.store_if_news(source, *seen, start).await,
             Lead::Transaction { tx, seen_at } => {
                 let Some(chain) = source.provider.chain() else { return Ok(None) };

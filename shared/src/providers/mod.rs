@@ -3,6 +3,7 @@
 //! A provider knows its own JSON and nothing of the store. To add one, write its module and list
 //! it in [`ALL`].
 
+mod adobe;
 pub mod api;
 pub mod chain;
 mod chaingateway;
@@ -11,10 +12,13 @@ mod custom;
 pub mod forwarding;
 pub mod json;
 pub mod payer_text;
+mod probo;
 pub mod reference;
 pub mod signature;
 mod stableops;
+mod standard_webhooks;
 mod stripe;
+mod thrivedesk;
 mod wise;
 
 use std::sync::Arc;
@@ -33,7 +37,18 @@ use crate::rules::time::Time;
 use crate::secret::Secret;
 use crate::settings::{ConfigError, Section};
 
-pub static ALL: &[Kind] = &[stableops::KIND, stripe::KIND, chaingateway::KIND, column::KIND, wise::KIND, custom::KIND];
+pub static ALL: &[Kind] = &[
+    stableops::KIND,
+    stripe::KIND,
+    chaingateway::KIND,
+    column::KIND,
+    wise::KIND,
+    custom::KIND,
+    standard_webhooks::KIND,
+    adobe::KIND,
+    probo::KIND,
+    thrivedesk::KIND,
+];
 
 /// A provider, as the configuration names it.
 pub struct Kind {
@@ -141,6 +156,13 @@ impl Identity {
         };
         Self { event: id.unwrap_or_else(derived), delivery: None, id_is_signed: true }
     }
+
+    /// The id in a header that the signature covers. One that we cannot store becomes its digest.
+    pub fn in_signed_header(webhook: Webhook<'_>, name: &str) -> Result<Self, Rejection> {
+        let id = webhook.headers.get(name).filter(|id| !id.is_empty());
+        let id = id.ok_or_else(|| Rejection::Header(name.into()))?;
+        Ok(Self::signed(id.to_str().ok().and_then(|id| id.parse().ok()), id.as_bytes()))
+    }
 }
 
 /// The answer to a request that checks the endpoint, and carries no event.
@@ -210,7 +232,7 @@ pub enum Lead {
     /// A failed notification, to [ask for again](Chain::resend) once the page's news is stored.
     Resend { id: String, failed_at: Time },
     /// An event that its sender gave up on, and cannot send again. Reported unless it is stored.
-    Gap { id: EventId },
+    Gap { id: EventId, created_at: Time },
 }
 
 #[derive(Debug, Default)]
