@@ -5,4 +5,5 @@ pub mod demo;
 pub mod dev;
 pub mod embedded;
 pub mod sandbox;
+pub mod send;
 pub mod standin;

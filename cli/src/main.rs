@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use paylatch::{check, demo, dev, sandbox};
+use paylatch::{check, demo, dev, sandbox, send};
 
 /// Receives payment webhooks and has a shop fulfil each paid order once
 #[derive(Parser)]
@@ -16,6 +16,8 @@ enum Command {
     Dev(dev::Options),
     /// Check a configuration file
     Check { file: PathBuf },
+    /// Sign a made-up event as its provider would, and post it; in test mode only
+    Send(Box<send::Options>),
     /// Serve what the functions talk to under `sam local invoke`
     Sandbox(sandbox::Options),
 }
@@ -26,6 +28,7 @@ async fn main() -> ExitCode {
         Command::Demo => demo::run().await,
         Command::Dev(options) => dev::run(options).await,
         Command::Check { file } => check::run(&file),
+        Command::Send(options) => send::run(*options).await,
         Command::Sandbox(options) => sandbox::run(options).await,
     };
     result.map_or_else(
