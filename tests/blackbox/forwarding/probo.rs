@@ -30,8 +30,11 @@ async fn another_organisations_event_is_acknowledged_and_ignored() {
     assert_eq!(taken_ids(&world), ["e2"]);
 }
 
+/// An event's id, its status and when it was made.
+type Row = (&'static str, &'static str, Time);
+
 /// Lists `events`, one to a page.
-async fn console(events: Arc<Mutex<Vec<(&'static str, &'static str, Time)>>>) -> Host {
+async fn console(events: Arc<Mutex<Vec<Row>>>) -> Host {
     Host::start(move |request| {
         let variables = &serde_json::from_slice::<Value>(request.body()).unwrap()["variables"];
         assert_eq!(request.uri(), "/api/console/v1/graphql");
