@@ -12,7 +12,7 @@ use super::records::{
 use super::table::{Record, Slot};
 use super::{Error, Pipeline};
 use crate::config::Source;
-use crate::ports::Key;
+use crate::ports::{Key, StoreError};
 use crate::providers::{Lead, ProviderError, Window};
 use crate::rules::ids::{EventId, PaymentId, digest};
 use crate::rules::payment::{Observation, Payment, State};
@@ -24,6 +24,8 @@ const LEADS_AT_ONCE: usize = 16;
 /// After this many failures in a row, the saved cursor itself may be what is refused.
 const FAILURES_PER_CURSOR: u32 = 5;
 const FIRST_RETRY: Duration = Duration::from_secs(30);
+const GIVEN_UP: &str = "its sender gave up on this event and cannot send it again";
+const TOO_LARGE: &str = "this event is too large to store";
 
 /// How far a source has been reconciled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -141,12 +143,18 @@ impl Pipeline {
         let (payment, about) = match lead {
             Lead::Event { id, body } => {
                 let slot = self.receiver.table.read(event_key(&source.name, &id, None)).await?;
-                let event =
-                    Event::found(&source.name, id, Content::Body(Body::Text(body)), self.now());
-                return self.store_event(slot, event, |_| false).await;
+                let content = Content::Body(Body::Text(body));
+                let event = Event::found(&source.name, id.clone(), content, self.now());
+                return match self.store_event(slot, event, |_| false).await {
+                    // It will never fit, and must not keep the listing from what comes after it.
+                    Err(Error::Store(StoreError::TooLarge)) => {
+                        self.report_gap(source, id, TOO_LARGE).await
+                    }
+                    stored => stored,
+                };
             }
             Lead::Gap { created_at, .. } if created_at < start => return Ok(None),
-            Lead::Gap { id, .. } => return self.report_gap(source, id).await,
+            Lead::Gap { id, .. } => return self.report_gap(source, id, GIVEN_UP).await,
             Lead::Observed(seen) => return self.store_if_news(source, *seen, start).await,
             Lead::Transaction { tx, seen_at } => {
                 let Some(chain) = source.provider.chain() else { return Ok(None) };
@@ -204,14 +212,18 @@ impl Pipeline {
     }
 
     /// Kept beside the event's own key, which stays free in case it comes after all.
-    async fn report_gap(&self, source: &Source, id: EventId) -> Result<Option<Key>, Error> {
+    async fn report_gap(
+        &self,
+        source: &Source,
+        id: EventId,
+        why: &str,
+    ) -> Result<Option<Key>, Error> {
         let table = &self.receiver.table;
         if table.read::<Event>(event_key(&source.name, &id, None)).await?.value().is_some() {
             return Ok(None);
         }
         let slot = table.read(event_key(&source.name, &id, Some("gap".into()))).await?;
-        let why = "its sender gave up on this event and cannot send it again; read the object anew"
-            .into();
+        let why = format!("{why}; read the object anew");
         let event = Event::found(&source.name, id, Content::Observed(Vec::new()), self.now());
         self.store_event(slot, Event { progress: Progress::Unreadable { why }, ..event }, |_| false)
             .await

@@ -103,6 +103,17 @@ async fn an_expired_position_starts_again_from_the_oldest_event() {
     assert!(logs::captured().contains("events may have been lost"));
 }
 
+#[tokio::test]
+async fn an_entry_too_large_to_store_is_reported_and_does_not_block_the_journal() {
+    let mut events = ours(&["huge", "next"]);
+    let mut noise = fastrand::Rng::with_seed(1);
+    events[0]["data"] = (0..900_000).map(|_| noise.alphanumeric()).collect::<String>().into();
+    let (_, _host, world) = start(Journal { events, ..Journal::default() }).await;
+    assert_eq!(world.reconcile_after(HOUR).await.failed, 0);
+    assert_eq!(taken_ids(&world), ["next"]);
+    assert_eq!(world.reconcile_after(HOUR).await.stuck, 1);
+}
+
 #[test]
 fn half_a_journal_is_refused() {
     assert!(complaint(&format!("{WITH_PEMS}\napi_key = 'env:KEY'")).contains("journal_url"));
