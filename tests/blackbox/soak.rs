@@ -1,6 +1,6 @@
 //! The real server under load and `kill -9`, and then left alone for its memory to be watched.
 //!
-//! A small run is part of `cargo test`. The full one takes some minutes for each shop:
+//! A small run is part of `cargo test`. The full one takes up to twenty minutes for each shop:
 //!
 //! ```text
 //! cargo test --workspace --test blackbox soak::full -- --ignored --nocapture --test-threads 1
@@ -127,13 +127,14 @@ async fn soak(kind: Kind, size: &Size) -> usize {
         println!("  KiB before each kill: {before_kills:?}");
         let mut ends = soak.settle(0..size.orders).await;
         println!("  {} orders settled after {} s", ends.len(), began.elapsed().as_secs());
-        soak.watch_memory(size, &mut ends).await;
+        let growth_kib = soak.watch_memory(size, &mut ends).await;
         let events = soak.audit_events().await;
         let in_doubt = audit_shop(kind, &soak.shop.calls(FULFILL), &ends);
         assert!(in_doubt <= size.kills * CALLS_AT_ONCE, "{in_doubt} orders were in doubt");
         let complaints = soak.server.complaints();
         assert!(!complaints.iter().any(|line| line.contains("panicked")));
         println!("  {events} events stored and done after {} s", began.elapsed().as_secs());
+        assert!(growth_kib <= size.growth_kib, "memory grew by {growth_kib} KiB");
         in_doubt
     };
     timeout(size.time_limit, run).await.expect("the soak did not end in time")
@@ -254,8 +255,9 @@ impl Soak {
         ends
     }
 
-    /// A restart hides a leak, so this gives one process round after round of orders.
-    async fn watch_memory(&self, size: &Size, ends: &mut BTreeMap<String, End>) {
+    /// A restart hides a leak, so this gives one process round after round of orders. Returns by
+    /// how many KiB the second half's peak exceeds the first's.
+    async fn watch_memory(&self, size: &Size, ends: &mut BTreeMap<String, End>) -> u64 {
         let mut memory = Vec::new();
         for _ in 0..size.rounds {
             let orders = ends.len()..ends.len() + size.orders_per_round;
@@ -267,7 +269,7 @@ impl Soak {
         println!("  KiB of one process after each further {events} events: {memory:?}");
         let (warming, warm) = memory.split_at(size.rounds / 2);
         let peak = |samples: &[u64]| *samples.iter().max().unwrap();
-        assert!(peak(warm) <= peak(warming) + size.growth_kib, "memory keeps growing");
+        peak(warm).saturating_sub(peak(warming))
     }
 
     /// Looks in the server's own file, because the reconciler would make up for a lost event and
