@@ -10,7 +10,8 @@ use crate::pipeline::table::Slot;
 use crate::pipeline::{Error, Pipeline, Run};
 use crate::ports::describe;
 use crate::providers::ProviderError;
-use crate::providers::chain::{Chain, Place};
+use crate::providers::api::Api;
+use crate::providers::chain::{Chain, Place, Sighting};
 use crate::rules::chain::Transfers;
 use crate::rules::ids::{EventId, TxId};
 use crate::rules::payment::{FOLLOW_FOR, Moment, Observation, State};
@@ -225,27 +226,18 @@ impl Pipeline {
         record: &Transaction,
     ) -> Result<Look, Error> {
         let (api, at) = (self.provider_api(source).await?, self.now());
-        // Read before the transaction, so that it can only understate the depth.
-        let known_height = match record.last {
-            Some(LastReading { block: Some(_), .. }) => Some(self.height(source, chain).await?),
-            _ => None,
-        };
-        let Some(sighting) = chain.transaction(&record.id, &api).await? else {
+        let (sighting, height) = self.sight(source, chain, record, &api).await?;
+        let Some(sighting) = sighting else {
             if record.last.is_none() {
                 return Err(ProviderError::NotFound(format!("transaction {}", record.id)).into());
             }
             let last = LastReading { at, block: None, is_final: false };
             return Ok(Look { last, paid_at: record.paid_at, seen: Vec::new(), blocks_left: None });
         };
-        let (depth, block) = match (sighting.place, known_height) {
-            (Place::Unmined, _) => (None, None),
-            (Place::Deep { depth, block }, _) => (Some(depth), block),
-            (Place::Block(block), Some(height)) => {
-                (Some((height + 1).saturating_sub(block)), Some(block))
-            }
-            (Place::Block(block), None) => {
-                (Some((self.height(source, chain).await? + 1).saturating_sub(block)), Some(block))
-            }
+        let (depth, block) = match sighting.place {
+            Place::Unmined => (None, None),
+            Place::Deep { depth, block } => (Some(depth), block),
+            Place::Block(block) => (height.map(|h| (h + 1).saturating_sub(block)), Some(block)),
         };
         let blocks_left = depth.map(|depth| chain.profile().confirmations.saturating_sub(depth));
         let state = blocks_left
@@ -264,6 +256,31 @@ impl Pipeline {
             seen,
             blocks_left,
         })
+    }
+
+    /// The transaction, and the height if its depth follows from that. A height that makes it final
+    /// is always the older of the two: a later one could have buried a block that was since dropped.
+    async fn sight(
+        &self,
+        source: &Source,
+        chain: &dyn Chain,
+        record: &Transaction,
+        api: &Api<'_>,
+    ) -> Result<(Option<Sighting>, Option<u64>), Error> {
+        let height = if record.last.is_some_and(|last| last.block.is_some()) {
+            self.height(source, chain).await?
+        } else {
+            let sighting = chain.transaction(&record.id, api).await?;
+            let Some(Sighting { place: Place::Block(block), .. }) = sighting else {
+                return Ok((sighting, None));
+            };
+            let height = self.height(source, chain).await?;
+            if (height + 1).saturating_sub(block) < chain.profile().confirmations {
+                return Ok((sighting, Some(height)));
+            }
+            height
+        };
+        Ok((chain.transaction(&record.id, api).await?, Some(height)))
     }
 
     /// The chain's height, asked for at most once a block however many transactions wait.
