@@ -159,7 +159,8 @@ pub struct Ceiling {
 
 impl Ceiling {
     pub fn receive(&mut self, id: &PaymentId, money: &Money, now: Time) {
-        if self.recent.iter().any(|(known, _)| known == id) {
+        // A transfer that is mined again may carry another amount.
+        if self.recent.iter().any(|(known, amount)| known == id && amount == money) {
             return;
         }
         if self.recent.len() >= RECENT_RECEIPTS {
