@@ -42,6 +42,7 @@ faults! {
     WebhookIdTaken, 200: "a webhook is replayed under a later event's id";
     WebhookDelayed, 300: "a webhook is delayed past later ones";
     WebhookForged, 300: "a webhook is signed with the wrong secret";
+    BodyLies, 300: "a notification keeps its signature and lies about the rest";
     ProviderError, 100: "a provider's API fails one request";
     ProviderDown, 25: "a provider's API is down for a while";
     ProviderStale, 250: "a provider's API answers with old data";

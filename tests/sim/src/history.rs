@@ -1,5 +1,7 @@
 //! What the outside world saw of one schedule. With the scenario, it is all that the auditor knows.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::scenario::{Ask, Scenario};
@@ -8,6 +10,8 @@ use crate::scheduler::Millis;
 #[derive(Default)]
 pub struct History {
     pub acknowledged: Vec<Acknowledged>,
+    /// By event id: when an authentic webhook first reached the gateway.
+    pub offered_at: BTreeMap<String, Millis>,
     /// The keys of stored events that ingest wrote over.
     pub overwritten: Vec<String>,
     /// By the scenario's payments.
@@ -18,10 +22,16 @@ pub struct History {
     pub calls: Vec<Call>,
     /// What `[notify]` took.
     pub notices: Vec<Value>,
+    /// What the `forward` target was sent, in order.
+    pub forwards: Vec<Call>,
     /// Whether anything happened that could outlast or cut short a lease.
     pub leases_endangered: bool,
     /// By the scenario's orders: the last answer to `GET /orders/{id}`, unless that was 404.
     pub shown: Vec<Option<Value>>,
+    /// The same by id, for orders and deposits on the chain; null for a 404.
+    pub chain_orders: BTreeMap<String, Value>,
+    /// By number: the last answer to `GET /accounts/{id}`.
+    pub accounts: BTreeMap<usize, Value>,
     pub alarms: Alarms,
 }
 
@@ -82,5 +92,6 @@ pub struct Alarms {
     pub held: usize,
     pub unmatched: usize,
     pub stuck: usize,
+    pub unexplained: usize,
     pub failed: usize,
 }

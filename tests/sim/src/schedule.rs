@@ -6,7 +6,7 @@ use crate::auditor::{Violation, audit};
 use crate::coverage::Coverage;
 use crate::faults::Fault;
 use crate::history::Alarms;
-use crate::scenario::{LONG_OUTAGE, Scenario};
+use crate::scenario::{LONG_OUTAGE, Scenario, order_id};
 use crate::scheduler::{HOUR, MINUTE, Millis, SECOND};
 use crate::world::World;
 
@@ -46,6 +46,7 @@ pub fn run(scenario: Scenario, seed: u64, traced: bool) -> Outcome {
 async fn install(world: &Arc<World>) {
     world.deploy(world.scenario.since.then_some(0));
     world.send_webhooks();
+    world.bind_addresses();
     for index in 0..world.scenario.orders.len() {
         world.spawn_at(0, move |world| world.manage_order(index));
     }
@@ -106,6 +107,7 @@ async fn reconcile(world: &Arc<World>) -> Alarms {
         held: report.held,
         unmatched: report.unmatched,
         stuck: report.stuck,
+        unexplained: report.unexplained,
         failed: report.failed,
     }
 }
@@ -114,7 +116,8 @@ async fn inspect(world: &Arc<World>) {
     let alarms = reconcile(world).await;
     world.history.get().alarms = alarms;
     for index in 0..world.scenario.orders.len() {
-        let shown = world.show_order(index).await;
+        let shown = world.show(&format!("/orders/{}", order_id(index))).await;
         world.history.get().shown.push(shown);
     }
+    world.inspect_chain().await;
 }

@@ -4,6 +4,9 @@
 use paylatch_core::rules::ledger::INLINE_SHARES;
 use paylatch_sim::campaign::explore;
 use paylatch_sim::faults::{Fault, Odds};
+use paylatch_sim::scenario::chain::{
+    Address, Asset, BLOCK_TIME, Chain, Holder, Mining, Transaction, Transfer, Units,
+};
 use paylatch_sim::scenario::{
     Accept, Ask, Channel, Deduction, HOUR, MINUTE, Millis, Order, Party, Payment, Redeploy, SECOND,
     Scenario, Stage, Terms,
@@ -84,4 +87,47 @@ fn an_earlier_expiry_discounts_late_payments_that_do_not_fit_in_the_order() {
     let orders = vec![Order { requests, rejected: false }];
     let scenario = one_order(payments, &[(Fault::LostReply, 100)]);
     check(Scenario { orders, ..scenario }, 2, "end: held late");
+}
+
+/// A deposit of `units` in block number `block` after the install, which stays there or is dropped
+/// just before the next.
+fn mined(block: i64, units: Units, stays: bool) -> Mining {
+    let transfers = vec![Transfer { to: 0, asset: Asset::Token, units, is_top_up: false }];
+    let at = block * BLOCK_TIME;
+    Mining { at, dropped_at: (!stays).then_some(at + 10 * SECOND), succeeds: true, transfers }
+}
+
+fn one_deposit(minings: Vec<Mining>, faults: &[(Fault, u16)]) -> Scenario {
+    let chain = Some(Chain {
+        confirmations: 2,
+        lists_newest_first: true,
+        addresses: vec![Address { holder: Holder::Account(0), bound_at: Some(0) }],
+        transactions: vec![Transaction { minings, stays_in_pool: false }],
+    });
+    Scenario { chain, orders: Vec::new(), ..one_order(Vec::new(), faults) }
+}
+
+/// The receipt was read, the worker stalled while its block was dropped, and the height that it read
+/// next made that block look deep.
+#[test]
+fn a_dropped_deposit_is_not_credited_by_a_worker_that_stalled_before_reading_the_height() {
+    let scenario = one_deposit(vec![mined(1, 5_000_000, false)], &[(Fault::Freeze, 30)]);
+    check(scenario, 300, "chain: a transaction was dropped for good");
+}
+
+/// The address remembered only the first amount, and called the rest unexplained for ever.
+#[test]
+fn a_deposit_that_is_larger_when_mined_again_explains_its_balance() {
+    let scenario = one_deposit(vec![mined(1, 5_000_000, false), mined(2, 9_000_000, true)], &[]);
+    check(scenario, 20, "chain: a transaction was mined again");
+}
+
+/// It had paid nothing, so it was no longer followed; and by a clock that ran ahead, the list's row
+/// for its second block was older than our last news of it.
+#[test]
+fn a_failed_transaction_that_succeeds_when_mined_again_is_found_in_the_list() {
+    let failed = Mining { succeeds: false, ..mined(1, 5_000_000, false) };
+    let faults = [(Fault::Skew, 1000), (Fault::WebhookLost, 500)];
+    let scenario = one_deposit(vec![failed, mined(2, 5_000_000, true)], &faults);
+    check(scenario, 400, "chain: a transaction was mined again");
 }

@@ -14,6 +14,16 @@ fn the_promises_hold_under_every_fault() {
     for hold in holds.split(' ') {
         assert!(summary.coverage.reached(&format!("end: held {hold}")) > 0, "no order ends {hold}");
     }
+    for branch in [
+        "chain: a final transfer to an order",
+        "chain: a transfer was final before its address was bound",
+        "chain: a transaction was mined again",
+        "chain: a failed notification was sent again",
+        "forward: an event was superseded",
+        "forward: an event was sent again",
+    ] {
+        assert!(summary.coverage.reached(branch) > 0, "no schedule reached {branch:?}");
+    }
 }
 
 #[test]

@@ -4,17 +4,16 @@ use serde_json::Value;
 
 use super::money::{Age, Taken, cents, listed, pays};
 use super::{Case, Check, require};
-use crate::history::{Answer, Call};
-use crate::scenario::{Ask, MAX_LAG, Millis, Provider, Terms};
+use crate::history::{Answer, Call, History};
+use crate::scenario::{Ask, MAX_LAG, Millis, Provider, Scenario, Terms};
 
-pub fn once(case: &Case<'_>) -> Check {
-    let id = &case.id;
-    for (number, (earlier, _)) in case.calls.iter().enumerate() {
-        for (later, _) in &case.calls[number + 1..] {
+pub fn once(id: &str, calls: &[(&Call, &Value)], scenario: &Scenario, history: &History) -> Check {
+    for (number, (earlier, _)) in calls.iter().enumerate() {
+        for (later, _) in &calls[number + 1..] {
             let at = later.began_at;
             require(later.key == earlier.key, 2, || format!("{id} has two keys"))?;
             if earlier.answer.may_have_acted() {
-                require(case.scenario.idempotent, 2, || {
+                require(scenario.idempotent, 2, || {
                     format!("{id}: the plain shop was called again at {at}")
                 })?;
                 require(later.body == earlier.body, 2, || {
@@ -24,7 +23,7 @@ pub fn once(case: &Case<'_>) -> Check {
             // Only a lease that ran out lets another call overlap this one or ignore its answer.
             let is_retry = matches!(earlier.answer, Answer::NotDone | Answer::Unknown);
             let is_in_turn = is_retry && earlier.ended_at <= at;
-            require(is_in_turn || case.history.leases_endangered, 2, || {
+            require(is_in_turn || history.leases_endangered, 2, || {
                 format!("{id}: the call at {at} ignored the lease or the answer of the one before")
             })?;
         }
@@ -44,6 +43,12 @@ pub fn paid_for(case: &Case<'_>) -> Check {
                     && cents(&shown["amount"]) == taken.payment.cents
             });
             require(is_true, 3, || format!("{id}: the call at {at} claims {shown}"))?;
+            // "Money final before [the start] holds `before_start`", whatever else was paid.
+            let is_old =
+                |t: &Taken<'_>| shown["id"] == t.id && t.age(case.scenario, at) == Age::Old;
+            require(!case.payments.iter().any(is_old), 2, || {
+                format!("{id}: the call at {at} was made in spite of the old {shown}")
+            })?;
         }
         let is_canceled = case.is_canceled() && call.answer.may_have_acted();
         require(!is_canceled, 3, || format!("{id} was both canceled and fulfilled"))?;

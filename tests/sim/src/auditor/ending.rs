@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::money::{Age, Taken, cents, listed, pays};
 use super::{Case, Check, require};
 use crate::coverage::Coverage;
-use crate::history::Answer;
-use crate::scenario::{Cents, Channel, DAY, Millis, Party, Stage, Terms};
+use crate::history::{Answer, History};
+use crate::scenario::{Cents, Channel, DAY, Millis, Party, Provider, Scenario, Stage, Terms};
 
 struct Ending<'a> {
     case: &'a Case<'a>,
@@ -28,7 +28,7 @@ pub fn check(case: &Case<'_>) -> Check {
     ending.totals()?;
     ending.requests()?;
     ending.status()?;
-    ending.notice()
+    notice(&case.id, ending.shown, case.scenario, case.history)
 }
 
 /// Counts the rare ways in which an order can go.
@@ -67,10 +67,19 @@ impl Ending<'_> {
         taken.age(self.case.scenario, Millis::MAX) == Age::New
     }
 
-    /// "The reconciler leaves alone what was final before the start", so paylatch may know such
-    /// money in part or not at all.
+    /// "The reconciler leaves alone what was final before the start": such money alone shows no
+    /// order, and its refunds are not followed. But once found it counts in an order that is shown.
+    /// StableOps' list reaches back before the start; Stripe's does not.
+    fn is_known(&self, taken: &Taken<'_>) -> bool {
+        let is_listed =
+            taken.payment.provider() == Provider::StableOps && !self.case.scenario.unlisted;
+        let is_found = is_listed || taken.reads.first_at.is_some();
+        self.is_new(taken)
+            || (is_found && !self.shown.is_null() && taken.payment.deductions.is_empty())
+    }
+
     fn knows_all(&self) -> bool {
-        self.finals.iter().all(|taken| self.is_new(taken))
+        self.finals.iter().all(|taken| self.is_known(taken))
     }
 
     fn payments(&self) -> Check {
@@ -79,7 +88,7 @@ impl Ending<'_> {
             let is_real = self.case.payments.iter().any(|taken| shown["id"] == taken.id);
             require(is_real, 3, || format!("{id} lists {shown}, which was not paid for it"))?;
         }
-        for taken in self.case.payments.iter().filter(|taken| self.is_new(taken)) {
+        for taken in self.case.payments.iter().filter(|taken| self.is_known(taken)) {
             let Some(shown) = listed(self.shown, &taken.id) else { continue };
             let state = match taken.payment.stage_at(Millis::MAX) {
                 Some(Stage::Final) => "final",
@@ -110,8 +119,8 @@ impl Ending<'_> {
             let in_it = sums.iter().filter(|sum| sum["currency"] == currency);
             let total: Cents = in_it.map(|sum| cents(&sum["amount"])).sum();
             let finals = || self.finals.iter().filter(|taken| taken.payment.currency == currency);
-            let least: Cents = finals().filter(|t| self.is_new(t)).map(|taken| taken.net()).sum();
-            let old: Cents = finals().filter(|t| !self.is_new(t)).map(|t| t.payment.cents).sum();
+            let least: Cents = finals().filter(|t| self.is_known(t)).map(|taken| taken.net()).sum();
+            let old: Cents = finals().filter(|t| !self.is_known(t)).map(|t| t.payment.cents).sum();
             // Where nothing can be listed, all news of money came in an acknowledged webhook.
             let promise = if total > least {
                 4
@@ -138,10 +147,11 @@ impl Ending<'_> {
         })
     }
 
-    /// Whether the new money pays if each payment counts for `value`, or nothing for `None`.
+    /// Whether the known money pays if each payment counts for `value`, or nothing for `None`.
     fn pays(&self, value: impl Fn(&Taken<'_>) -> Option<Cents>) -> bool {
-        let new = self.finals.iter().filter(|taken| self.is_new(taken));
-        let money: Vec<_> = new.filter_map(|taken| Some((taken.payment, value(taken)?))).collect();
+        let known = self.finals.iter().filter(|taken| self.is_known(taken));
+        let money: Vec<_> =
+            known.filter_map(|taken| Some((taken.payment, value(taken)?))).collect();
         pays(self.case.scenario, self.terms, &money)
     }
 
@@ -160,8 +170,8 @@ impl Ending<'_> {
         let was_called = case.calls.iter().any(|(call, _)| call.answer.may_have_acted());
         // "Our crash under the lease" counts as a call of unknown outcome, even if none was made.
         let counts_as_called = was_called || case.history.leases_endangered;
-        let new = || self.finals.iter().filter(|taken| self.is_new(taken));
-        let has_money = new().any(|taken| taken.net() > 0);
+        let known = || self.finals.iter().filter(|taken| self.is_known(taken));
+        let has_money = known().any(|taken| taken.net() > 0);
         let is_all_gone = !has_money && !self.finals.is_empty();
         let is_true = match (status, self.shown["hold"].as_str().unwrap_or_default()) {
             ("fulfilled", "") => {
@@ -179,7 +189,7 @@ impl Ending<'_> {
                 let tried_for = ends.map_or(0, |(first, last)| last.0.began_at - first.0.began_at);
                 case.scenario.outage == Some(Party::Shop) && tried_for > 2 * DAY
             }
-            ("held", "before_start") => !self.knows_all(),
+            ("held", "before_start") => !self.finals.iter().all(|taken| self.is_new(taken)),
             _ if was_called || self.is_paid() => false,
             ("held", hold) => !self.knows_all() || self.explains(hold),
             ("open" | "closed" | "never seen", "") => !has_money,
@@ -213,16 +223,16 @@ impl Ending<'_> {
             _ => false,
         }
     }
+}
 
-    /// `[notify]` has taken the order's last version.
-    fn notice(&self) -> Check {
-        let is_last = |notice: &Value| {
-            let fields = ["order_id", "version", "status", "hold", "amount"];
-            fields.iter().all(|field| notice["data"][field] == self.shown[field])
-        };
-        let is_owed = self.case.scenario.notify && !self.shown.is_null();
-        require(!is_owed || self.case.history.notices.iter().any(is_last), 5, || {
-            format!("the shop never heard of version {} of {}", self.shown["version"], self.case.id)
-        })
-    }
+/// `[notify]` has taken the order's last version.
+pub fn notice(id: &str, shown: &Value, scenario: &Scenario, history: &History) -> Check {
+    let is_last = |notice: &Value| {
+        let fields = ["order_id", "version", "status", "hold", "amount"];
+        fields.iter().all(|field| notice["data"][field] == shown[field])
+    };
+    let is_owed = scenario.notify && !shown.is_null();
+    require(!is_owed || history.notices.iter().any(is_last), 5, || {
+        format!("the shop never heard of version {} of {id}", shown["version"])
+    })
 }

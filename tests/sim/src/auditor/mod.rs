@@ -4,7 +4,9 @@
 //! excuse itself. Each allowance names the sentence of the design that grants it.
 
 mod calls;
+mod chain;
 mod ending;
+mod forwarding;
 mod money;
 
 use std::collections::BTreeMap;
@@ -73,13 +75,16 @@ pub fn audit(scenario: &Scenario, history: &History, coverage: &mut Coverage) ->
     let bodies: Vec<Value> = history.calls.iter().map(parse).collect();
     let mut checks =
         vec![acknowledgements(history), keys(history, &bodies), alarms(scenario, history)];
+    checks.push(chain::check(scenario, history, &bodies, coverage));
+    checks.push(forwarding::check(scenario, history, coverage));
     for index in 0..scenario.orders.len() {
         let id = order_id(index);
         let calls = history.calls.iter().zip(bodies.iter().map(|body| &body["data"]));
         let calls = calls.filter(|(_, data)| data["order_id"] == id).collect();
         let payments = Taken::for_order(Some(index), scenario, history);
         let case = Case { scenario, history, index, id, payments, calls };
-        checks.extend([calls::once(&case), calls::paid_for(&case), ending::check(&case)]);
+        checks.push(calls::once(&case.id, &case.calls, scenario, history));
+        checks.extend([calls::paid_for(&case), ending::check(&case)]);
         ending::count(&case, coverage);
     }
     if history.alarms.unmatched > 0 {
@@ -105,8 +110,11 @@ fn keys(history: &History, bodies: &[Value]) -> Check {
     let mut owners = BTreeMap::new();
     history.calls.iter().zip(bodies).try_for_each(|(call, body)| {
         let (key, order) = (&call.key, &body["data"]["order_id"]);
-        let is_known = (0..history.shown.len()).any(|index| *order == order_id(index));
-        let is_fulfilment = body["type"] == "order.fulfill" && body["data"]["key"] == *key;
+        let is_known = (0..history.shown.len()).any(|index| *order == order_id(index))
+            || history.chain_orders.keys().any(|id| order == id);
+        let is_deposit = body["data"]["account_id"].is_string();
+        let kind = if is_deposit { "deposit.credit" } else { "order.fulfill" };
+        let is_fulfilment = body["type"] == kind && body["data"]["key"] == *key;
         require(is_known && is_fulfilment, 3, || format!("[fulfill] was sent {body}"))?;
         require(*owners.entry(key).or_insert(order) == order, 2, || {
             format!("two orders share {key}")
@@ -117,11 +125,15 @@ fn keys(history: &History, bodies: &[Value]) -> Check {
 /// Every hold and all unmatched money raise an alarm, and nothing else does.
 fn alarms(scenario: &Scenario, history: &History) -> Check {
     let alarms = &history.alarms;
-    let held = history.shown.iter().flatten().filter(|order| order["status"] == "held").count();
+    let orders = history.shown.iter().flatten().chain(history.chain_orders.values());
+    let held = orders.filter(|order| order["status"] == "held").count();
     require(alarms.held == held, 5, || {
         format!("{held} orders are held; the alarm counts {}", alarms.held)
     })?;
-    require(alarms.stuck == 0, 5, || format!("{} events are still failing", alarms.stuck))?;
+    let may_be_stuck = scenario.chain.as_ref().map_or(0, chain::may_be_stuck);
+    require(alarms.stuck <= may_be_stuck, 5, || {
+        format!("{} events are still failing", alarms.stuck)
+    })?;
     require(alarms.failed == 0 || scenario.unlisted, 5, || "the reconciler still fails".into())?;
     let mut unmatched = Taken::for_order(None, scenario, history);
     unmatched.retain(|taken| taken.payment.final_at().is_some());

@@ -10,7 +10,6 @@ use paylatch_core::rules::outbox::{Failure, Outcome};
 
 use super::Process;
 use crate::history::Answer;
-use crate::scenario::Provider;
 use crate::scheduler::Millis;
 
 fn response(status: u16, body: String) -> Response<Bytes> {
@@ -47,17 +46,17 @@ impl Http for Process {
     async fn send(&self, call: HttpRequest) -> Result<Response<Bytes>, HttpError> {
         let HttpRequest { request, timeout, .. } = call;
         let host = request.uri().host().and_then(|host| host.strip_suffix(".invalid"));
-        let Some(provider) = Provider::ALL.into_iter().find(|p| Some(p.source()) == host) else {
+        let Some(source) = host.filter(|host| *host != "shop") else {
             let key = request.headers()["idempotency-key"].to_str().expect("a key is text").into();
             let body = String::from_utf8_lossy(request.body()).into();
             let answer = self.call_shop(request.uri().path(), Message { key, body }, timeout).await;
             return self.over_http(answer);
         };
         self.travel().await;
-        let answer = self.world.ask_provider(provider, request.uri());
+        let answer = self.world.ask_provider(source, &request);
         self.note(|| match &answer {
-            Some((status, body)) => format!("GET {} is {status} {body}", request.uri().path()),
-            None => format!("GET {} times out", request.uri().path()),
+            Some((status, body)) => format!("{} is {status} {body}", request.uri()),
+            None => format!("{} times out", request.uri()),
         });
         let Some((status, body)) = answer else {
             self.wait(timeout.as_millis() as Millis).await;

@@ -1,12 +1,18 @@
 //! The simulated providers, which tell the scenario's payments in each provider's wire format.
 
+mod chaingateway;
 mod stableops;
+mod standard_webhooks;
 mod stripe;
 mod webhooks;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use http::Uri;
+use bytes::Bytes;
+use http::Request;
+use paylatch_core::providers::signature::Encoding;
 
 use crate::faults::Fault;
 use crate::scenario::{MAX_LAG, Party, Payment, Provider, Scenario, order_id};
@@ -28,8 +34,9 @@ struct Event {
 pub struct Providers {
     /// Oldest first.
     events: Vec<Event>,
-    /// By provider.
-    down_until: Shared<[Millis; 2]>,
+    notifications: Shared<Vec<chaingateway::Notification>>,
+    /// By source.
+    down_until: Shared<BTreeMap<String, Millis>>,
     /// Rows of other shops that have been put at the head of StableOps' list.
     shifts: Shared<usize>,
     rotations: Shared<u32>,
@@ -45,19 +52,27 @@ impl Providers {
             scenario.payments.iter().enumerate().flat_map(of_payment).collect();
         events.sort_by_key(|event| event.at);
         let (down_until, shifts, rotations) = Default::default();
-        Self { events, down_until, shifts, rotations }
+        let notifications = scenario.chain.as_ref().map(chaingateway::notifications);
+        let notifications = Shared::new(notifications.unwrap_or_default());
+        Self { events, notifications, down_until, shifts, rotations }
     }
 
-    /// The webhook secret of `age` rotations ago.
+    /// The webhook key of `age` rotations ago.
+    fn key(&self, age: u32) -> Option<Vec<u8>> {
+        let number = self.rotations.get().checked_sub(age)?;
+        Some(format!("simulated webhook key {number:04}").into_bytes())
+    }
+
+    /// The same, as the merchant stores it.
     pub fn secret(&self, age: u32) -> Option<String> {
-        self.rotations.get().checked_sub(age).map(|number| format!("whsec_simulated_{number}"))
+        self.key(age).map(|key| format!("whsec_{}", Encoding::Base64.encode(&key)))
     }
 }
 
 /// A request to a provider's API.
 struct Question<'a> {
-    world: &'a World,
-    /// The segments after `/v1/`.
+    world: &'a Arc<World>,
+    /// The segments after `/v1/` or `/ethereum/`.
     path: Vec<&'a str>,
     query: &'a str,
     /// The moment that the answer describes.
@@ -105,8 +120,13 @@ fn metadata(payment: &Payment) -> String {
 
 impl World {
     /// A status and a body, or `None` for silence.
-    pub fn ask_provider(&self, provider: Provider, uri: &Uri) -> Option<(u16, String)> {
-        let down_until = &mut self.providers.down_until.get()[provider as usize];
+    pub fn ask_provider(
+        self: &Arc<Self>,
+        source: &str,
+        request: &Request<Bytes>,
+    ) -> Option<(u16, String)> {
+        let (uri, mut outages) = (request.uri(), self.providers.down_until.get());
+        let down_until = outages.entry(source.into()).or_default();
         if self.strikes(Fault::ProviderDown) {
             *down_until = self.calm_at.min(self.now() + self.span(SECOND..=5 * MINUTE));
         }
@@ -126,9 +146,15 @@ impl World {
         if self.scenario.unlisted && matches!(question.path[..], ["payment-orders" | "events"]) {
             return Some((403, "{}".into()));
         }
-        let answer = match provider {
-            Provider::StableOps => stableops::answer(&question),
-            Provider::Stripe => stripe::answer(&question),
+        let is_testnet = request.headers().get("x-network").is_some_and(|name| name == "testnet");
+        let provider = Provider::ALL.into_iter().find(|provider| provider.source() == source);
+        let answer = match (provider, &self.scenario.chain) {
+            (Some(Provider::StableOps), _) => stableops::answer(&question),
+            (Some(Provider::Stripe), _) => stripe::answer(&question),
+            (None, Some(chain)) if is_testnet => {
+                return Some(chaingateway::answer(&question, chain));
+            }
+            (None, _) => None,
         };
         Some(answer.map_or_else(|| (404, "{}".into()), |body| (200, body)))
     }

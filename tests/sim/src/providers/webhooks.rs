@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use hmac::{Hmac, KeyInit, Mac};
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderName, Method};
+use paylatch_core::providers::signature::Encoding;
 use sha2::Sha256;
 
 use super::{Event, stableops};
@@ -16,17 +17,27 @@ use crate::world::{World, time};
 /// More tries than there is time for before faults stop.
 const MAX_TRIES: usize = 1000;
 
+#[derive(Clone, Copy)]
+pub(super) enum Sender {
+    Payments(Provider),
+    /// Chaingateway, with the notification's number.
+    Chain(usize),
+    App,
+}
+
 #[derive(Clone)]
-struct Webhook {
-    provider: Provider,
-    id: String,
-    body: String,
-    is_authentic: bool,
+pub(super) struct Webhook {
+    pub sender: Sender,
+    pub id: String,
+    pub body: String,
+    pub is_authentic: bool,
 }
 
 impl World {
     /// Plans every webhook of the schedule.
     pub fn send_webhooks(self: &Arc<Self>) {
+        self.send_notifications();
+        self.send_changes();
         let wants_thin = self.pick(&[false, false, false, true]);
         for (number, event) in self.providers.events.iter().enumerate() {
             // Of what happened before the install, only some is still being retried.
@@ -44,14 +55,24 @@ impl World {
             Some(thin) if wants_thin => thin.clone(),
             _ => (event.id.clone(), event.body.clone()),
         };
-        let webhook = Webhook { provider: event.provider, id, body, is_authentic: true };
-        if self.strikes(Fault::SecretRotated) {
-            *self.providers.rotations.get() += 1;
-        }
+        let sender = Sender::Payments(event.provider);
+        let webhook = Webhook { sender, id, body, is_authentic: true };
         if event.provider == Provider::StableOps {
             self.tamper_with(event, &webhook);
         }
+        self.mistreat(webhook);
+    }
+
+    /// Sends it, unless it is lost; perhaps twice, late, or under a new secret.
+    pub(super) fn mistreat(self: &Arc<Self>, webhook: Webhook) {
+        if self.strikes(Fault::SecretRotated) {
+            *self.providers.rotations.get() += 1;
+        }
         if self.strikes(Fault::WebhookLost) {
+            // Chaingateway may even believe that it was delivered.
+            if self.pick(&[true, false]) {
+                self.give_up(&webhook);
+            }
             return;
         }
         if self.strikes(Fault::WebhookRepeated) {
@@ -79,9 +100,10 @@ impl World {
     }
 
     /// Sends it within `delay`, and again until it is acknowledged. Where listings can make up for
-    /// it, the provider soon gives up.
-    fn post(self: &Arc<Self>, webhook: Webhook, delay: Millis) {
+    /// it, the provider soon gives up. Chaingateway never tries again by itself.
+    pub(super) fn post(self: &Arc<Self>, webhook: Webhook, delay: Millis) {
         let tries = match (webhook.is_authentic, self.scenario.unlisted) {
+            _ if matches!(webhook.sender, Sender::Chain(_)) => 1,
             (false, _) => 1,
             (true, false) => 3,
             (true, true) => MAX_TRIES,
@@ -93,11 +115,26 @@ impl World {
                 }
                 world.scheduler.sleep(world.span(SECOND..=MINUTE)).await;
             }
+            world.give_up(&webhook);
         });
     }
 
+    fn give_up(&self, webhook: &Webhook) {
+        if let (Sender::Chain(number), true) = (webhook.sender, webhook.is_authentic) {
+            self.providers.notifications.get()[number].has_failed = true;
+        }
+    }
+
     async fn deliver(self: &Arc<Self>, webhook: &Webhook) -> bool {
-        let path = format!("/webhooks/{}", webhook.provider.source());
+        let source = match webhook.sender {
+            Sender::Payments(provider) => provider.source(),
+            Sender::Chain(_) => "eth",
+            Sender::App => "app",
+        };
+        if webhook.is_authentic {
+            self.history.get().offered_at.entry(webhook.id.clone()).or_insert(self.now());
+        }
+        let path = format!("/webhooks/{source}");
         let answer = self.request((Method::POST, &path), &self.sign(webhook), &webhook.body).await;
         let Some(status) = answer.map(|answer| answer.status()) else { return false };
         if status.is_success() {
@@ -110,21 +147,36 @@ impl World {
         status.is_success()
     }
 
-    fn sign(&self, webhook: &Webhook) -> HeaderMap {
-        let secret = self.providers.secret(0).filter(|_| webhook.is_authentic);
-        let secret = secret.as_deref().unwrap_or("whsec_wrong");
+    fn sign(&self, Webhook { sender, id, body, is_authentic }: &Webhook) -> HeaderMap {
+        // Only Standard Webhooks decodes its secret.
+        let key = match sender {
+            Sender::App => self.providers.key(0),
+            _ => self.providers.secret(0).map(String::into_bytes),
+        };
+        let key = key.filter(|_| *is_authentic).unwrap_or_else(|| b"wrong".into());
+        let mac = |message: &str| {
+            let mac = Hmac::<Sha256>::new_from_slice(&key).expect("any key will do");
+            mac.chain_update(message).finalize().into_bytes()
+        };
         let seconds = time(self.now()).seconds();
-        let mut mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("any key will do");
-        mac.update(format!("{seconds}.{}", webhook.body).as_bytes());
-        let signature = format!("t={seconds},v1={}", hex::encode(mac.finalize().into_bytes()));
-        let mut headers = HeaderMap::new();
-        let mut set = |name, value: &str| headers.insert(name, value.parse().expect("it is ASCII"));
-        if webhook.provider == Provider::Stripe {
-            set("stripe-signature", &signature);
-        } else {
-            set("x-product-signature", &signature);
-            set("x-event-id", &webhook.id);
-        }
-        headers
+        let dotted =
+            || format!("t={seconds},v1={}", hex::encode(mac(&format!("{seconds}.{body}"))));
+        let base64 = |message: &str| Encoding::Base64.encode(&mac(message));
+        let headers = match sender {
+            Sender::Payments(Provider::Stripe) => vec![("stripe-signature", dotted())],
+            Sender::Payments(Provider::StableOps) => {
+                vec![("x-product-signature", dotted()), ("x-event-id", id.clone())]
+            }
+            Sender::Chain(_) => vec![("x-signature", base64(id))],
+            Sender::App => vec![
+                ("webhook-id", id.clone()),
+                ("webhook-timestamp", seconds.to_string()),
+                ("webhook-signature", format!("v1,{}", base64(&format!("{id}.{seconds}.{body}")))),
+            ],
+        };
+        let header = |(name, value): (&'static str, String)| {
+            (HeaderName::from_static(name), value.parse().expect("it is ASCII"))
+        };
+        headers.into_iter().map(header).collect()
     }
 }

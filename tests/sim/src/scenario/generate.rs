@@ -4,8 +4,8 @@ use fastrand::Rng;
 use paylatch_core::rules::ledger::INLINE_SHARES;
 
 use super::{
-    Accept, Ask, Cents, Channel, Deduction, HOUR, MINUTE, Millis, Order, Party, Payment, Provider,
-    Redeploy, SECOND, Scenario, Stage, Terms,
+    Accept, Ask, Cents, Change, Channel, Deduction, HOUR, MINUTE, Millis, Order, Party, Payment,
+    Provider, Redeploy, SECOND, Scenario, Stage, Terms,
 };
 use crate::faults::{Fault, Odds};
 
@@ -28,6 +28,15 @@ impl Scenario {
             odds: draw.odds(),
             ..Self::default()
         };
+        let plain = Self { since: false, unlisted: false, ..scenario.clone() };
+        match draw.index(10) {
+            0 | 1 => {
+                let outage = plain.outage.filter(|party| *party == Party::Providers);
+                return Self { chain: Some(draw.chain()), outage, ..plain };
+            }
+            2 => return Self { changes: draw.changes(), ..plain },
+            _ => {}
+        }
         if scenario.unlisted {
             // Nothing could make up for news that never came.
             scenario.odds = scenario.odds.with(Fault::WebhookLost, 0).with(Fault::ProviderStale, 0);
@@ -46,18 +55,22 @@ impl Scenario {
     }
 }
 
-struct Draw(Rng);
+pub(super) struct Draw(Rng);
 
 impl Draw {
-    fn one_in(&mut self, chances: u32) -> bool {
+    pub(super) fn one_in(&mut self, chances: u32) -> bool {
         self.0.u32(..chances) == 0
     }
 
-    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
-        options[self.0.usize(..options.len())]
+    pub(super) fn index(&mut self, count: usize) -> usize {
+        self.0.usize(..count)
     }
 
-    fn seconds(&mut self, least: i64, most: i64) -> Millis {
+    pub(super) fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.index(options.len())]
+    }
+
+    pub(super) fn seconds(&mut self, least: i64, most: i64) -> Millis {
         self.0.i64(least..=most) * SECOND
     }
 
@@ -74,6 +87,16 @@ impl Draw {
             let factor = if self.0.u8(..10) < share_on { self.pick(&[1, 1, 1, 2, 3]) } else { 0 };
             odds.with(*fault, fault.usual_odds() * factor)
         })
+    }
+
+    fn changes(&mut self) -> Vec<Change> {
+        let (mut at, objects) = (SECOND, self.pick(&[1, 1, 2]));
+        let count = self.pick(&[1, 2, 3, 5]);
+        let change = |_| {
+            at += self.gap();
+            Change { object: self.index(objects), at }
+        };
+        (0..count).map(change).collect()
     }
 
     fn order(&mut self, scenario: &mut Scenario) {

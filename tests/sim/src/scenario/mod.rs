@@ -1,11 +1,15 @@
 //! What payers, providers and the shop really do in one schedule. It is plain data, shared by the
 //! simulated world and the auditor, and uses no type of paylatch's.
 
+pub mod chain;
 mod config;
 mod generate;
+mod generate_chain;
 
+use self::chain::Chain;
 use crate::faults::Odds;
 pub use crate::scheduler::{DAY, HOUR, MINUTE, Millis, SECOND};
+use crate::world::time;
 
 /// Hundredths of a currency's unit.
 pub type Cents = u64;
@@ -37,6 +41,25 @@ pub struct Scenario {
     pub odds: Odds,
     pub orders: Vec<Order>,
     pub payments: Vec<Payment>,
+    /// Watched through Chaingateway.
+    pub chain: Option<Chain>,
+    /// Announced as Standard Webhooks, and forwarded.
+    pub changes: Vec<Change>,
+}
+
+/// A change to an object in an application that takes no payments.
+#[derive(Clone, Copy, Debug)]
+pub struct Change {
+    pub object: usize,
+    pub at: Millis,
+}
+
+impl Change {
+    /// Its event, if it is the scenario's change number `index`.
+    pub fn body(&self, index: usize) -> String {
+        let data = format!(r#"{{"id":"doc_{}","edit":{index}}}"#, self.object);
+        format!(r#"{{"type":"doc.updated","timestamp":"{}","data":{data}}}"#, time(self.at))
+    }
 }
 
 /// Every function is stopped, and started again with `since` moved forward.
@@ -180,12 +203,17 @@ impl Scenario {
         let deductions = self.payments.iter().flat_map(|p| &p.deductions).map(|d| d.decided_at);
         let requests = self.orders.iter().flat_map(|o| &o.requests).map(|(at, _)| *at);
         let all = stages.chain(deductions).chain(requests).chain(self.redeploy.map(|r| r.at));
-        all.fold(0, Millis::max) + 3 * MINUTE
+        let all = all.chain(self.chain.iter().flat_map(Chain::times));
+        all.chain(self.changes.iter().map(|change| change.at)).fold(0, Millis::max) + 3 * MINUTE
     }
 }
 
 pub fn order_id(index: usize) -> String {
     format!("order-{index}")
+}
+
+pub fn message_id(index: usize) -> String {
+    format!("msg_{index}")
 }
 
 impl std::fmt::Display for Scenario {

@@ -1,5 +1,7 @@
 //! The merchant's shop: it takes paylatch's calls, and uses the orders API.
 
+mod chain;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,10 +22,11 @@ use crate::world::{World, decimal, time};
 const MAX_TRIES: usize = 1000;
 
 impl Process {
-    /// `target` ends with `fulfill` or `notify`.
+    /// `target` ends with `fulfill`, `notify` or `forward`.
     pub async fn call_shop(&self, target: &str, message: Message, timeout: Duration) -> Answer {
         let (world, is_notice) = (&self.world, target.ends_with("notify"));
-        if !is_notice {
+        let is_leased = target.ends_with("fulfill");
+        if is_leased {
             self.risk(Fault::CallerCrash, Fault::CallerFreeze).await;
         }
         self.travel().await;
@@ -33,19 +36,21 @@ impl Process {
                 && body.contains(&format!("\"{}\"", order_id(index)))
         };
         let (mut answer, takes) = world.shop_mood(timeout.as_millis() as Millis, is_notice);
-        if answer == Answer::Done && !is_notice && (0..world.scenario.orders.len()).any(is_rejected)
+        if answer == Answer::Done && is_leased && (0..world.scenario.orders.len()).any(is_rejected)
         {
             answer = Answer::Rejected;
         }
         self.note(|| format!("CALLS {target}: {answer:?} after {takes} ms {body}"));
         if !is_notice {
             let (began_at, ended_at) = (world.now(), world.now() + takes);
-            world.history.get().calls.push(Call { began_at, ended_at, key, body, answer });
+            let history = &mut *world.history.get();
+            let calls = if is_leased { &mut history.calls } else { &mut history.forwards };
+            calls.push(Call { began_at, ended_at, key, body, answer });
         } else if answer == Answer::Done {
             world.history.get().notices.push(serde_json::from_str(&body).unwrap_or_default());
         }
         self.wait(takes).await;
-        if !is_notice {
+        if is_leased {
             self.risk(Fault::CallerCrash, Fault::CallerFreeze).await;
         }
         answer
@@ -96,9 +101,9 @@ impl World {
         }
     }
 
-    pub async fn show_order(self: &Arc<Self>, index: usize) -> Option<Value> {
-        let answer =
-            self.insist((Method::GET, &format!("/orders/{}", order_id(index))), None, "").await;
+    /// `None` for a 404.
+    pub async fn show(self: &Arc<Self>, path: &str) -> Option<Value> {
+        let answer = self.insist((Method::GET, path), None, "").await;
         answer
             .status()
             .is_success()
