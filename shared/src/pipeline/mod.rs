@@ -11,6 +11,7 @@ mod courier;
 mod events;
 mod forward;
 mod fulfil;
+mod in_hand;
 mod ingest;
 mod keys;
 mod listing;
@@ -37,6 +38,7 @@ use tokio::sync::{Mutex, OnceCell, Semaphore};
 use self::announce::Outlet;
 pub use self::api::{MIN_TOKEN_CHARS, is_api_path};
 pub use self::courier::{signature_header, signing_key};
+use self::in_hand::InHand;
 pub use self::ingest::MAX_BODY_BYTES;
 use self::keys::Keys;
 pub use self::reconcile::Report;
@@ -133,6 +135,7 @@ pub struct Pipeline {
     receiver: Receiver,
     invoker: Arc<dyn Invoker>,
     wait_cap: Duration,
+    in_hand: InHand,
     call_slots: Semaphore,
     /// By each target's address.
     outlets: BTreeMap<String, Outlet>,
@@ -152,6 +155,7 @@ impl Pipeline {
                 .collect(),
             height_requests: sources.keys().map(|name| (name.clone(), Mutex::default())).collect(),
             wait_cap: Duration::MAX,
+            in_hand: InHand::default(),
             receiver,
             invoker,
         }

@@ -40,7 +40,10 @@ impl Pipeline {
         stop_at: Time,
     ) -> Tally {
         let mut cut_short = false;
-        let in_time = entries.take_while(|_| {
+        let is_free = |entry: &Result<Entry, Error>| {
+            ready(!entry.as_ref().is_ok_and(|entry| self.in_hand.has(&entry.key)))
+        };
+        let in_time = entries.filter(is_free).take_while(|_| {
             cut_short = self.now() >= stop_at;
             ready(!cut_short)
         });

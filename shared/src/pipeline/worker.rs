@@ -51,6 +51,7 @@ impl Pipeline {
 
     /// Does whatever the item is owed, and says whether the result was recorded.
     pub(super) async fn attend(&self, item: Key, run: Run) -> bool {
+        let _in_hand = self.in_hand.take(&item);
         let span = tracing::info_span!("job", item = item.pk);
         let job = async {
             match Job::of(&item) {
