@@ -4,6 +4,7 @@ mod bad_input;
 mod balances;
 mod budget;
 mod finality;
+mod hidden;
 mod holders;
 mod memory;
 mod recovery;

@@ -65,7 +65,8 @@ fn every_setting_is_read_with_or_without_bom_and_crlf() {
         );
         assert_eq!(source.tolerance, [("USDC".parse().unwrap(), "0.01".parse().unwrap())].into());
         assert_eq!(source.since.unwrap().to_string(), "2027-01-01T00:00:00Z");
-        let Target { destination, idempotent, timeout, concurrency } = config.fulfill.as_ref().unwrap();
+        let Target { destination, idempotent, timeout, concurrency } =
+            config.fulfill.as_ref().unwrap();
         assert_eq!(destination.address(), "https://shop.example/fulfill");
         assert_eq!((*idempotent, timeout.as_millis(), *concurrency), (false, 500, 3));
         let notify = config.notify.as_ref().unwrap();

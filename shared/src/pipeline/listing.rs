@@ -156,11 +156,14 @@ impl Pipeline {
             Lead::Gap { created_at, .. } if created_at < start => return Ok(None),
             Lead::Gap { id, .. } => return self.report_gap(source, id, GIVEN_UP).await,
             Lead::Observed(seen) => return self.store_if_news(source, *seen, start).await,
-            Lead::Transaction { tx, seen_at } => {
+            Lead::Transaction { tx, seen_at, coin_to } => {
                 let Some(chain) = source.provider.chain() else { return Ok(None) };
                 let prompt = Prompt::Notified(Origin::Reconciler, seen_at);
                 let (mut slot, is_news) = self.prompt(chain.profile().name, &tx, prompt).await?;
-                let is_news = is_news || self.wake(source, &mut slot, start).await?;
+                let mut is_news = is_news || self.wake(source, &mut slot, start).await?;
+                if let Some(to) = &coin_to {
+                    is_news |= self.hear_of_coin(&mut slot, to).await?;
+                }
                 return Ok(is_news.then(|| slot.key().clone()));
             }
             Lead::Resend { id, failed_at } => {

@@ -36,6 +36,8 @@ pub struct Report {
     pub unexplained: usize,
     /// Chains with subscriptions that the provider has switched off.
     pub disabled: usize,
+    /// Orders that lost all their money after the shop was called.
+    pub reversed: usize,
 }
 
 /// A digest of the policies by which the held orders were last judged.
@@ -60,8 +62,15 @@ impl Pipeline {
         )
         .await;
         let counts = join_all(
-            [List::Held, List::Unmatched, List::Stuck, List::Unexplained, List::Disabled]
-                .map(|list| self.count(list)),
+            [
+                List::Held,
+                List::Unmatched,
+                List::Stuck,
+                List::Unexplained,
+                List::Disabled,
+                List::Reversed,
+            ]
+            .map(|list| self.count(list)),
         )
         .await;
         let mut failed = work.failed + later.failed;
@@ -78,7 +87,8 @@ impl Pipeline {
         let counts: Vec<usize> = counts.into_iter().map(|count| settle("lists", count)).collect();
         let earliest = work.earliest.into_iter().chain(later.earliest).min();
         let overdue_seconds = earliest.map_or(0, |at| began.since(at).as_secs());
-        let [held, unmatched, stuck, unexplained, disabled] = std::array::from_fn(|at| counts[at]);
+        let [held, unmatched, stuck, unexplained, disabled, reversed] =
+            std::array::from_fn(|at| counts[at]);
         if resumed + found + failed + counts.iter().sum::<usize>() > 0 {
             tracing::info!(
                 resumed,
@@ -90,6 +100,7 @@ impl Pipeline {
                 stuck,
                 unexplained,
                 disabled,
+                reversed,
                 "reconciled"
             );
         }
@@ -103,6 +114,7 @@ impl Pipeline {
             stuck,
             unexplained,
             disabled,
+            reversed,
         }
     }
 

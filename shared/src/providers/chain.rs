@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use super::ProviderError;
 use super::api::Api;
 use crate::rules::chain::Transfer;
-use crate::rules::ids::{Address, PaymentId, TxId};
+use crate::rules::ids::{Address, TxId};
 use crate::rules::money::{Amount, Currency};
 use crate::rules::time::Time;
 
@@ -63,16 +63,28 @@ pub enum Place {
     },
 }
 
+/// How much of what a transaction did its transfers show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Plain,
+    /// It ran a contract, which can move the chain's coin without leaving a trace.
+    Call,
+    /// Nothing; but in another block it might succeed.
+    Failed,
+}
+
 /// One reading of a transaction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
     pub place: Place,
+    pub effect: Effect,
     /// Its block's time, if the same answer gives it.
     pub mined_at: Option<Time>,
     /// Of listed assets only; none if it failed.
     pub transfers: Vec<Transfer>,
-    /// Earlier transfers that it spends, on a chain that names those and not senders.
-    pub spends: Vec<PaymentId>,
+    /// The transaction and position of earlier transfers that it spends, on a chain that names those and not senders.
+    pub spends: Vec<(TxId, String)>,
 }
 
 #[derive(Debug, thiserror::Error)]

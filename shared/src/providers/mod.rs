@@ -228,7 +228,8 @@ pub enum Lead {
     /// A whole event with a signed id, as its webhook would carry it. News if it is not stored.
     Event { id: EventId, body: String },
     /// A notification of a transaction. News if it is later than all that is stored of that.
-    Transaction { tx: TxId, seen_at: Time },
+    /// `coin_to` is the address that the provider says was paid in the chain's own coin.
+    Transaction { tx: TxId, seen_at: Time, coin_to: Option<Address> },
     /// A failed notification, to [ask for again](Chain::resend) once the page's news is stored.
     Resend { id: String, failed_at: Time },
     /// An event that its sender gave up on, and cannot send again. Reported unless it is stored.

@@ -26,6 +26,19 @@ pub struct Transfer {
     pub standing: Standing,
 }
 
+impl Transfer {
+    /// One that only the provider's word suggests, with no amount that can be trusted.
+    pub fn unproved(
+        position: String,
+        from: Option<Address>,
+        to: Address,
+        currency: &Currency,
+    ) -> Self {
+        let money = Money { amount: Amount::ZERO, currency: currency.clone() };
+        Self { position, from, to, money, standing: Standing::Unconfirmed }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Payment,

@@ -137,7 +137,11 @@ impl Case<'_> {
         } else {
             self.shortfall()
         };
-        let awaited = self.funds.is_empty() || self.funds.iter().any(|f| f.state.is_under_way());
+        // A transfer that was reorganised away can be mined again, and its address is still the order's.
+        let may_return =
+            |funds: &Funds| funds.state == State::Reverted && funds.chooser == Chooser::Payer;
+        let awaited = self.funds.is_empty()
+            || self.funds.iter().any(|f| f.state.is_under_way() || may_return(f));
         match hold {
             Some(hold) => Verdict::Held(hold),
             None if awaited && !self.canceled => Verdict::Open,

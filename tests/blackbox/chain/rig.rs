@@ -8,7 +8,7 @@ use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::chaingateway::{self, Chain, Transaction, tron_address};
 use paylatch::standin::shop::{FULFILL, Kind};
 use paylatch::standin::{Chaingateway, Webhook};
-use paylatch_core::adapters::Https;
+
 use paylatch_core::pipeline::{Pipeline, Ports, Receiver, Report};
 use paylatch_core::rules::time::HOUR;
 use paylatch_sim::store::MemoryStore;
@@ -147,7 +147,7 @@ impl Rig {
         let config =
             alone(mode, &source(self.name, self.gateway.url(), ""), &self.shop.url(FULFILL));
         let receiver = Receiver::new(Arc::new(config.parse().unwrap()), ports);
-        Pipeline::new(receiver, Arc::new(Https::default()), Arc::new(UrlsOnly))
+        Pipeline::new(receiver, Arc::new(UrlsOnly))
     }
 
     pub async fn configure(&self, more: &str) {

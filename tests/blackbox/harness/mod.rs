@@ -136,7 +136,13 @@ impl World {
 
     pub fn ports(&self) -> Ports {
         let (store, queue) = (self.store.clone(), Arc::new(self.queue.doorbell()));
-        Ports { store, queue, vault: self.vault.clone(), clock: self.clock.clone(), http: self.http.clone() }
+        Ports {
+            store,
+            queue,
+            vault: self.vault.clone(),
+            clock: self.clock.clone(),
+            http: self.http.clone(),
+        }
     }
 
     /// Replaces the running functions with cold ones that have this configuration.
@@ -174,8 +180,14 @@ impl World {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Response {
-        let request =
-            Request { method: &method, path, challenge: None, headers, body, received_at: self.clock.now() };
+        let request = Request {
+            method: &method,
+            path,
+            challenge: None,
+            headers,
+            body,
+            received_at: self.clock.now(),
+        };
         let pipeline = self.pipeline();
         if is_api_path(path) {
             pipeline.receiver().api(request).await

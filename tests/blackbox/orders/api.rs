@@ -61,8 +61,14 @@ async fn the_api_is_closed_without_a_usable_token() {
         let receiver = Receiver::new(Arc::new(toml.parse::<Config>().unwrap()), world.ports());
         let (headers, received_at) =
             (&authorization(&format!("Bearer {token}")), world.clock.now());
-        let request =
-            Request { method: &Method::GET, path: "/orders/o-1", challenge: None, headers, body: b"", received_at };
+        let request = Request {
+            method: &Method::GET,
+            path: "/orders/o-1",
+            challenge: None,
+            headers,
+            body: b"",
+            received_at,
+        };
         assert_eq!(receiver.api(request).await.status(), status, "{token:?}");
     }
 }

@@ -75,8 +75,14 @@ async fn put_and_get_take_at_most_four_calls_even_when_cold() {
         (Method::GET, "/orders/warm", 1),
     ];
     for (method, path, expected) in calls {
-        let request =
-            Request { method: &method, path, challenge: None, headers, body: body.as_bytes(), received_at };
+        let request = Request {
+            method: &method,
+            path,
+            challenge: None,
+            headers,
+            body: body.as_bytes(),
+            received_at,
+        };
         assert_eq!(receiver.api(request).await.status(), 200);
         assert_eq!(metered.calls.swap(0, Ordering::Relaxed), expected, "{method} {path}");
     }

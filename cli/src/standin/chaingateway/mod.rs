@@ -104,8 +104,13 @@ impl Chain {
 
     /// Mines a block that holds the transaction, and notifies it.
     pub fn mine(&self, transaction: &Transaction) -> Webhook {
-        self.with(|node| node.place(transaction, Some(self.clock.now())));
+        self.mine_unnoticed(transaction);
         self.notify(transaction)
+    }
+
+    /// Mines a block that holds the transaction, and that the provider's watcher misses.
+    pub fn mine_unnoticed(&self, transaction: &Transaction) {
+        self.with(|node| node.place(transaction, Some(self.clock.now())));
     }
 
     /// Lists a notification, whether or not the chain has the transaction.

@@ -118,7 +118,9 @@ impl Transaction {
                     (&transaction["from"], to, json!("ERC20"), &receipt["logs"][0]["address"])
                 }
                 None => {
-                    (&transaction["from"], transaction["to"].clone(), json!("ETH"), &Value::Null)
+                    // No node says where a call sent coin, but the provider may.
+                    let to = receipt.get("coinSentTo").unwrap_or(&transaction["to"]);
+                    (&transaction["from"], to.clone(), json!("ETH"), &Value::Null)
                 }
             },
             Body::Tron { decoded: one, .. } => {

@@ -11,7 +11,8 @@ use crate::config::Source;
 use crate::pipeline::records::{Followed, payment_key};
 use crate::pipeline::table::{Record, Slot};
 use crate::pipeline::{Error, Pipeline, Run};
-use crate::providers::chain::Sighting;
+use crate::providers::api::Api;
+use crate::providers::chain::{Chain, Sighting};
 use crate::rules::chain::{Holder, Standing, Transfer, transfer_id};
 use crate::rules::ids::Address;
 use crate::rules::payment::{Observation, State};
@@ -19,6 +20,8 @@ use crate::rules::payment::{Observation, State};
 /// More waiting transactions than this go to an item of their own, so that the address stays small.
 const SHELF: usize = 24;
 const AT_ONCE: usize = 16;
+/// Each costs a request.
+const INPUTS_TRACED: usize = 8;
 
 impl Pipeline {
     /// The transfers that pay an order or an account.
@@ -29,7 +32,7 @@ impl Pipeline {
         sighting: &Sighting,
         state: State,
     ) -> Result<Vec<Observation>, Error> {
-        let spends_ours = self.spends_ours(source, sighting).await?;
+        let spends_ours = self.spends_ours(source, &record.chain, sighting).await?;
         let mut by_recipient = BTreeMap::<&Address, Vec<&Transfer>>::new();
         for transfer in &sighting.transfers {
             by_recipient.entry(&transfer.to).or_default().push(transfer);
@@ -41,13 +44,41 @@ impl Pipeline {
     }
 
     /// Whether it spends a transfer that was paid to us, which makes it the merchant's own.
-    async fn spends_ours(&self, source: &Source, sighting: &Sighting) -> Result<bool, Error> {
-        let keys = sighting.spends.iter().map(|id| payment_key(&source.payment_key(id)));
+    async fn spends_ours(
+        &self,
+        source: &Source,
+        chain: &str,
+        sighting: &Sighting,
+    ) -> Result<bool, Error> {
+        let ids = sighting.spends.iter().map(|(tx, position)| transfer_id(chain, tx, position));
+        let keys = ids.map(|id| payment_key(&source.payment_key(&id)));
         let reads: Vec<_> = keys.map(|key| self.receiver.table.read::<Followed>(key)).collect();
         stream::iter(reads)
             .buffered(AT_ONCE)
             .try_any(|slot| std::future::ready(slot.value().is_some()))
             .await
+    }
+
+    /// Whether one of its first inputs sat at a bound address, though never as a payment: change
+    /// from an earlier withdrawal, say. Its own outputs are then change too, not deposits.
+    pub(super) async fn is_change(
+        &self,
+        chain: &dyn Chain,
+        sighting: &Sighting,
+        api: &Api<'_>,
+    ) -> Result<bool, Error> {
+        for (tx, position) in sighting.spends.iter().take(INPUTS_TRACED) {
+            let outputs = chain
+                .transaction(tx, api)
+                .await?
+                .map(|earlier| earlier.transfers)
+                .unwrap_or_default();
+            let spent = outputs.iter().find(|output| output.position == *position);
+            if self.holder(chain.profile().name, spent.map(|output| &output.to)).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn receive(

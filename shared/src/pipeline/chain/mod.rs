@@ -3,6 +3,7 @@
 
 mod addresses;
 mod chores;
+mod look;
 pub mod records;
 mod transactions;
 

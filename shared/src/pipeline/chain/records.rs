@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::pipeline::records::{Origin, STUCK_AFTER_FAILURES, key};
 use crate::pipeline::table::{Lane, List, Record};
 use crate::ports::Key;
+use crate::providers::chain::Effect;
 use crate::rules::account::Account;
 use crate::rules::chain::{Ceiling, Holder, Transfers};
 use crate::rules::ids::{AccountId, Address, TxId};
@@ -49,6 +50,9 @@ pub struct Transaction {
     pub changed_at: Time,
     pub last: Option<LastReading>,
     pub transfers: Transfers,
+    /// Addresses that the provider's list says it paid in the chain's own coin.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub said_to_pay: BTreeSet<Address>,
     /// Set from a reading that differs until its transfers have reached their orders.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unapplied: bool,
@@ -63,6 +67,7 @@ pub struct LastReading {
     /// Its block, where its depth follows from the chain's height.
     pub block: Option<u64>,
     pub is_final: bool,
+    pub effect: Effect,
 }
 
 impl Record for Transaction {

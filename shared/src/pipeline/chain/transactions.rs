@@ -2,25 +2,27 @@
 
 use std::time::Duration;
 
-use super::records::{Height, LastReading, Transaction, transaction_key};
+use super::records::{LastReading, Transaction, transaction_key};
 use crate::config::Source;
 use crate::pipeline::events::Provenance;
-use crate::pipeline::records::{Followed, Origin, key, payment_key};
+use crate::pipeline::records::{Followed, Origin, payment_key};
 use crate::pipeline::table::Slot;
 use crate::pipeline::{Error, Pipeline, Run};
 use crate::ports::describe;
 use crate::providers::ProviderError;
-use crate::providers::api::Api;
-use crate::providers::chain::{Chain, Place, Sighting};
+
+use crate::providers::chain::Effect;
 use crate::rules::chain::Transfers;
-use crate::rules::ids::{EventId, TxId};
-use crate::rules::payment::{FOLLOW_FOR, Moment, Observation, State};
+use crate::rules::ids::{Address, EventId, TxId};
+use crate::rules::payment::{FOLLOW_FOR, Moment};
 use crate::rules::time::{Backoff, DAY, MINUTE, Time};
 
 /// How long to ask for a transaction that the chain has never shown us.
 const UNKNOWN_FOR: Duration = DAY;
 /// While it only waits for depth, it is read again this often, to notice a reorganisation.
 const REREAD_EVERY: Duration = MINUTE.saturating_mul(30);
+/// How far our clock may run ahead of the provider's.
+const CLOCK_DOUBT: Duration = MINUTE.saturating_mul(5);
 
 /// Why a transaction should be read.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,15 +31,6 @@ pub enum Prompt {
     Notified(Origin, Time),
     /// An address that it paid has been bound.
     Bound,
-}
-
-/// What one look at the chain found.
-struct Look {
-    last: LastReading,
-    paid_at: Moment,
-    seen: Vec<Observation>,
-    /// The blocks still to come, if it is mined.
-    blocks_left: Option<u64>,
 }
 
 impl Pipeline {
@@ -64,7 +57,14 @@ impl Pipeline {
                     origin == Origin::Reconciler && at <= known.changed_at
                 }
             };
-            if known.filter(is_known).is_some() {
+            // Nothing else would read one that is no longer followed, if it was mined again.
+            let is_in_doubt = |known: &Transaction| {
+                known.look_at.is_none()
+                    && known.last.is_some_and(|last| !last.is_final)
+                    && known.changed_at < seen_at + CLOCK_DOUBT.min(self.wait_cap)
+            };
+            let repeated = known.filter(is_known);
+            if repeated.is_some_and(|known| !is_in_doubt(known)) {
                 return (None, false);
             }
             let mut record = known.cloned().unwrap_or_else(|| Transaction {
@@ -78,6 +78,7 @@ impl Pipeline {
                 changed_at: now,
                 last: None,
                 transfers: Transfers::default(),
+                said_to_pay: Default::default(),
                 unapplied: false,
                 failures: None,
             });
@@ -87,10 +88,31 @@ impl Pipeline {
             record.paid_at = record.paid_at.min(Moment::Estimate(seen_at));
             record.prompts += 1;
             (record.look_at, record.changed_at) = (Some(now), now.max(seen_at));
-            (Some(record), true)
+            (Some(record), repeated.is_none())
         };
         let is_news = self.receiver.table.update(&mut slot, mark).await?;
         Ok((slot, is_news))
+    }
+
+    /// Has a contract call read again, knowing that it is said to have paid `to`. Says whether this
+    /// was news.
+    pub(in crate::pipeline) async fn hear_of_coin(
+        &self,
+        slot: &mut Slot<Transaction>,
+        to: &Address,
+    ) -> Result<bool, Error> {
+        let is_news = |record: &Transaction| {
+            record.last.is_none_or(|last| last.effect == Effect::Call)
+                && !record.said_to_pay.contains(to)
+        };
+        let was_news = slot.value().is_some_and(is_news);
+        let note = |record: &mut Transaction| {
+            if is_news(record) {
+                record.said_to_pay.insert(to.clone());
+                (record.prompts, record.look_at) = (record.prompts + 1, Some(self.now()));
+            }
+        };
+        self.receiver.table.modify(slot, note).await.map(|()| was_news)
     }
 
     /// Has transfers that were left alone as old applied again, if `start` has since moved to
@@ -140,6 +162,7 @@ impl Pipeline {
                         origin,
                         look_at,
                         paid_at: paid_at.min(after.paid_at),
+                        said_to_pay: record.said_to_pay.clone(),
                         ..after.clone()
                     };
                 }
@@ -149,7 +172,13 @@ impl Pipeline {
         let Some(record) = slot.value().filter(|record| record.unapplied).cloned() else {
             return Ok(());
         };
-        let (source, _) = self.watcher(&record.chain)?;
+        let (source, chain) = self.watcher(&record.chain)?;
+        // What was mined shortly before the start may have become final after it, unseen by any earlier
+        // system. So it is not left alone: its order is held.
+        let surely_final =
+            record.paid_at.time() + chain.profile().time_for(2 * chain.profile().confirmations);
+        let is_old = surely_final < self.receiver.starts(self.now()).await?.of(source);
+        let origin = if is_old { record.origin } else { Origin::Webhook };
         let event = EventId::new(record.id.as_str()).expect("a hash is a valid id");
         let finish = self
             .receiver
@@ -158,7 +187,7 @@ impl Pipeline {
         self.apply(
             source,
             &record.transfers.seen,
-            Provenance { event: &event, origin: record.origin },
+            Provenance { event: &event, origin },
             finish,
             run,
         )
@@ -192,7 +221,7 @@ impl Pipeline {
     ) -> Result<Option<Duration>, Error> {
         let (source, chain) = self.watcher(&record.chain)?;
         let profile = chain.profile();
-        if let Some(LastReading { at, block: Some(block), is_final: false }) = record.last
+        if let Some(LastReading { at, block: Some(block), is_final: false, .. }) = record.last
             && record.answered == record.prompts
             && self.now().since(at) < REREAD_EVERY.min(self.wait_cap)
         {
@@ -210,93 +239,12 @@ impl Pipeline {
         let quiet = self.now().since(record.changed_at);
         Ok(match look.blocks_left {
             // Whatever paid only unbound addresses is read again when one of them is bound.
-            Some(_) if record.transfers.are_final() => None,
+            Some(_) if record.transfers.are_final() && look.last.effect != Effect::Failed => None,
             Some(0) if !record.transfers.has_unconfirmed() => None,
             // Blocks may come faster than their average, so half the time is waited, then again.
             Some(blocks @ 1..) => Some(profile.time_for(blocks.div_ceil(2))),
             _ => (quiet < FOLLOW_FOR)
                 .then(|| quiet.clamp(profile.block_time.max(Backoff::RETRY.first), DAY)),
         })
-    }
-
-    async fn look(
-        &self,
-        source: &Source,
-        chain: &dyn Chain,
-        record: &Transaction,
-    ) -> Result<Look, Error> {
-        let (api, at) = (self.provider_api(source).await?, self.now());
-        let (sighting, height) = self.sight(source, chain, record, &api).await?;
-        let Some(sighting) = sighting else {
-            if record.last.is_none() {
-                return Err(ProviderError::NotFound(format!("transaction {}", record.id)).into());
-            }
-            let last = LastReading { at, block: None, is_final: false };
-            return Ok(Look { last, paid_at: record.paid_at, seen: Vec::new(), blocks_left: None });
-        };
-        let (depth, block) = match sighting.place {
-            Place::Unmined => (None, None),
-            Place::Deep { depth, block } => (Some(depth), block),
-            Place::Block(block) => (height.map(|h| (h + 1).saturating_sub(block)), Some(block)),
-        };
-        let blocks_left = depth.map(|depth| chain.profile().confirmations.saturating_sub(depth));
-        let state = blocks_left
-            .map_or(State::Pending, |left| if left == 0 { State::Final } else { State::Confirmed });
-        let seen = self.attribute(source, record, &sighting, state).await?;
-        let mined_at = match (sighting.mined_at, block, record.paid_at) {
-            (None, Some(block), Moment::Estimate(_)) if !seen.is_empty() => {
-                chain.block_time(block, &api).await?
-            }
-            (mined_at, ..) => mined_at,
-        };
-        let paid_at = mined_at.map_or(record.paid_at, |at| record.paid_at.min(Moment::Exact(at)));
-        Ok(Look {
-            last: LastReading { at, block, is_final: state == State::Final },
-            paid_at,
-            seen,
-            blocks_left,
-        })
-    }
-
-    /// The transaction, and the height if its depth follows from that. A height that makes it final
-    /// is always the older of the two: a later one could have buried a block that was since dropped.
-    async fn sight(
-        &self,
-        source: &Source,
-        chain: &dyn Chain,
-        record: &Transaction,
-        api: &Api<'_>,
-    ) -> Result<(Option<Sighting>, Option<u64>), Error> {
-        let height = if record.last.is_some_and(|last| last.block.is_some()) {
-            self.height(source, chain).await?
-        } else {
-            let sighting = chain.transaction(&record.id, api).await?;
-            let Some(Sighting { place: Place::Block(block), .. }) = sighting else {
-                return Ok((sighting, None));
-            };
-            let height = self.height(source, chain).await?;
-            if (height + 1).saturating_sub(block) < chain.profile().confirmations {
-                return Ok((sighting, Some(height)));
-            }
-            height
-        };
-        Ok((chain.transaction(&record.id, api).await?, Some(height)))
-    }
-
-    /// The chain's height, asked for at most once a block however many transactions wait.
-    async fn height(&self, source: &Source, chain: &dyn Chain) -> Result<u64, Error> {
-        // Held across the request, so that the jobs in one run share it too.
-        let _one_at_a_time = self.height_requests[&source.name].lock().await;
-        let (table, profile) = (&self.receiver.table, chain.profile());
-        let mut slot = table.read::<Height>(key(format!("height#{}", profile.name))).await?;
-        let max_age = profile.block_time.max(Backoff::RETRY.first).min(self.wait_cap);
-        if let Some(known) = slot.value().filter(|known| self.now().since(known.at) < max_age) {
-            return Ok(known.height);
-        }
-        let fresh = Height {
-            height: chain.height(&self.provider_api(source).await?).await?.min(u64::MAX - 1),
-            at: self.now(),
-        };
-        table.update(&mut slot, |_| (Some(fresh), fresh.height)).await
     }
 }

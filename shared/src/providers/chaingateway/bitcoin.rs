@@ -4,9 +4,9 @@ use super::Chaingateway;
 use super::client::quantity;
 use crate::providers::ProviderError;
 use crate::providers::api::Api;
-use crate::providers::chain::{Place, Sighting};
+use crate::providers::chain::{Effect, Place, Sighting};
 use crate::providers::json::{Object, missing};
-use crate::rules::chain::{Transfer, transfer_id};
+use crate::rules::chain::Transfer;
 use crate::rules::ids::TxId;
 use crate::rules::money::Amount;
 use crate::rules::time::Time;
@@ -30,10 +30,11 @@ pub async fn read(
     let transfers = outputs.iter().filter_map(|output| transfer(source, output).transpose());
     let spent = |input: &Object<'_>| {
         let earlier = source.network.tx(&input.text("txid")?)?;
-        Some(transfer_id(source.network.name, &earlier, &quantity(input, "vout")?.to_string()))
+        Some((earlier, quantity(input, "vout")?.to_string()))
     };
     Ok(Some(Sighting {
         place,
+        effect: Effect::Plain,
         mined_at: object.optional("blocktime")?.map(Time::from_seconds),
         transfers: transfers.collect::<Result<_, _>>()?,
         spends: object.objects("vin").unwrap_or_default().iter().filter_map(spent).collect(),

@@ -4,7 +4,7 @@ use super::client::quantity;
 use super::{Chaingateway, unconfirmed};
 use crate::providers::ProviderError;
 use crate::providers::api::Api;
-use crate::providers::chain::{Place, Sighting};
+use crate::providers::chain::{Effect, Place, Sighting};
 use crate::providers::json::{Object, missing};
 use crate::rules::chain::Transfer;
 use crate::rules::ids::{Address, TxId};
@@ -31,10 +31,17 @@ pub async fn read(
         if needs_call { source.find(&["transactions", tx.as_str()], api).await? } else { None };
     let call = source.about(call.as_deref(), "data.transaction", "hash", tx)?;
     let coin = call.as_ref().map(|call| coin(source, call)).transpose()?.flatten();
-    let sighting =
-        |place, transfers| Sighting { place, mined_at: None, transfers, spends: Vec::new() };
+    let sighting = |place, (effect, transfers)| Sighting {
+        place,
+        effect,
+        mined_at: None,
+        transfers,
+        spends: Vec::new(),
+    };
     let Some(receipt) = receipt else {
-        return Ok(call.map(|_| sighting(Place::Unmined, coin.into_iter().collect())));
+        return Ok(
+            call.map(|_| sighting(Place::Unmined, (Effect::Plain, coin.into_iter().collect())))
+        );
     };
     if needs_call && call.is_none() {
         return Err(ProviderError::unavailable(
@@ -55,12 +62,15 @@ pub async fn read(
     // A call says what was asked; only a log says what was done.
     let tokens = logs.unwrap_or_else(|| asked.into_iter().map(unconfirmed).collect());
     let transfers = coin.into_iter().chain(tokens);
-    let transfers = match receipt.text("status").as_deref() {
-        Some("0x1" | "1" | "true") => transfers.collect(),
-        Some("0x0" | "0" | "false") => Vec::new(),
-        _ => transfers.map(unconfirmed).collect(),
+    let is_call =
+        call.as_ref().and_then(|call| call.text("input")).is_some_and(|input| input.len() > 2);
+    let effect = if is_call { Effect::Call } else { Effect::Plain };
+    let result = match receipt.text("status").as_deref() {
+        Some("0x1" | "1" | "true") => (effect, transfers.collect()),
+        Some("0x0" | "0" | "false") => (Effect::Failed, Vec::new()),
+        _ => (effect, transfers.map(unconfirmed).collect()),
     };
-    Ok(Some(sighting(Place::Block(block), transfers)))
+    Ok(Some(sighting(Place::Block(block), result)))
 }
 
 fn coin(source: &Chaingateway, call: &Object<'_>) -> Result<Option<Transfer>, ProviderError> {

@@ -12,20 +12,26 @@ use super::client::quantity;
 use crate::providers::api::Api;
 use crate::providers::json::{Object, missing};
 use crate::providers::{Lead, Listing, ProviderError, Window};
-use crate::rules::ids::TxId;
-use crate::rules::time::{DAY, Time};
+use crate::rules::ids::{Address, TxId};
+use crate::rules::time::{DAY, HOUR, MINUTE, Time};
 
 const ALL: &[&str] = &["webhooks", "notifications"];
 const FAILED: &[&str] = &["webhooks", "notifications", "failed"];
 /// A notification that still fails after this is not asked for again: its money is recorded.
 const RESEND_FOR: Duration = DAY;
+/// The ages at which it is asked for, so that one that keeps failing costs a few requests in all.
+const RESEND_AT: [Duration; 5] =
+    [Duration::ZERO, HOUR, HOUR.saturating_mul(3), HOUR.saturating_mul(8), DAY];
 /// Re-sending shifts the failed list, so it is collected first: this many pages in one beat.
 const FAILED_PAGES: usize = 8;
+/// How far rows that were written at once may be out of order. Listings overlap by more.
+const OUT_OF_PLACE: Duration = MINUTE.saturating_mul(5);
 
 struct Row {
     id: Option<String>,
     tx: Option<TxId>,
     at: Option<Time>,
+    coin_to: Option<Address>,
 }
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -51,7 +57,11 @@ pub async fn page(
     // What was notified before the window may not have been final when it opened.
     let from = window.from - source.profile.time_for(3 * source.profile.confirmations);
     let transaction = |row: &Row| {
-        Some(Lead::Transaction { tx: row.tx.clone()?, seen_at: row.at.unwrap_or(api.now) })
+        Some(Lead::Transaction {
+            tx: row.tx.clone()?,
+            seen_at: row.at.unwrap_or(api.now),
+            coin_to: row.coin_to.clone(),
+        })
     };
     if cursor != Some("failed") {
         let walk = cursor.and_then(|cursor| serde_json::from_str(cursor).ok());
@@ -70,7 +80,12 @@ pub async fn page(
         (rows, walk) = step(source, FAILED, walk, from - RESEND_FOR, api).await?;
         leads.extend(rows.iter().filter_map(transaction));
         leads.extend(rows.into_iter().filter_map(|row| {
-            let id = row.id.filter(|id| asked.insert(id.clone()))?;
+            let has_come_of_age = |at: Time| {
+                RESEND_AT.iter().any(|age| (window.from..=api.now + MINUTE).contains(&(at + *age)))
+            };
+            let id = row
+                .id
+                .filter(|id| row.at.is_none_or(has_come_of_age) && asked.insert(id.clone()))?;
             Some(Lead::Resend { id, failed_at: row.at.unwrap_or(api.now) })
         }));
         if walk.is_none() {
@@ -95,7 +110,7 @@ async fn step(
         None if last_page <= 1 => Walk { order: Order::Unknown, page: 1 },
         None => {
             other_end = fetch(source, list, last_page, api).await?.0;
-            let order = order_of(rows.iter().chain(&other_end));
+            let order = order_of(&rows, &other_end);
             if order == Order::OldestFirst {
                 std::mem::swap(&mut rows, &mut other_end);
             }
@@ -114,13 +129,32 @@ async fn step(
     Ok((rows, next.map(|page| Walk { order, page })))
 }
 
-fn order_of<'a>(rows: impl Iterator<Item = &'a Row>) -> Order {
-    let times: Vec<Time> = rows.map(|row| row.at).collect::<Option<_>>().unwrap_or_default();
-    match (times.is_sorted(), times.iter().rev().is_sorted()) {
+/// A row that is only a little out of place does not count against an order.
+fn order_of(first: &[Row], last: &[Row]) -> Order {
+    let times = first.iter().chain(last).map(|row| row.at);
+    let times: Vec<Time> = times.collect::<Option<_>>().unwrap_or_default();
+    let rises = times.is_sorted_by(|a, b| *a <= *b + OUT_OF_PLACE);
+    let falls = times.is_sorted_by(|a, b| *b <= *a + OUT_OF_PLACE);
+    match (rises, falls) {
         (true, false) => Order::OldestFirst,
         (false, true) => Order::NewestFirst,
+        // All within moments of each other: only a strict order tells.
+        (true, true) if times.first() < times.last() && times.is_sorted() => Order::OldestFirst,
+        (true, true) if times.first() > times.last() && times.iter().rev().is_sorted() => {
+            Order::NewestFirst
+        }
         _ => Order::Unknown,
     }
+}
+
+/// The address that a row says was paid in the chain's own coin, if that is listed.
+fn coin_recipient(source: &Chaingateway, row: &Object<'_>) -> Option<Address> {
+    let kind = row.text("type")?;
+    let mut names = source.network.coin.iter().chain([&source.network.name]);
+    let is_coin = names.any(|name| kind.eq_ignore_ascii_case(name));
+    source.address_at(row, "to").filter(|_| {
+        is_coin && source.asset(None).is_some_and(|coin| source.may_be_payment(row, coin))
+    })
 }
 
 /// A page's rows, and the number of the last page. The answer's own links are never followed.
@@ -139,6 +173,7 @@ async fn fetch(
         id: row.text("id"),
         tx: row.text("txid").and_then(|txid| source.network.tx(&txid)),
         at: row.require("created_at").ok(),
+        coin_to: coin_recipient(source, row),
     };
     let rows = answer.objects("data").ok_or_else(|| missing("data"))?;
     Ok((

@@ -116,6 +116,15 @@ impl Chaingateway {
         })
     }
 
+    /// Whether the provider's own account of a transfer leaves room for a payment. The unit of its
+    /// `amount` is undocumented, and whole units are the most that it can mean.
+    fn may_be_payment(&self, account: &Object<'_>, asset: &Asset) -> bool {
+        let amount = account.text("amount").and_then(|text| Amount::from_number(&text).ok());
+        let is_ours =
+            self.address_at(account, "from").is_some_and(|from| self.ignore_from.contains(&from));
+        !is_ours && amount.is_none_or(|amount| !amount.is_zero() && amount >= asset.min_amount)
+    }
+
     /// The address in a field of the provider's answer.
     fn address_at(&self, object: &Object<'_>, field: &str) -> Option<Address> {
         self.network.address(&object.text(field)?, self.mode).ok()

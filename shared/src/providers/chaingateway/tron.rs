@@ -8,11 +8,11 @@ use super::evm::token_call;
 use super::{Chaingateway, unconfirmed};
 use crate::providers::ProviderError;
 use crate::providers::api::Api;
-use crate::providers::chain::{Place, Sighting};
+use crate::providers::chain::{Effect, Place, Sighting};
 use crate::providers::json::{Object, missing};
-use crate::rules::chain::{Standing, Transfer};
+use crate::rules::chain::Transfer;
 use crate::rules::ids::TxId;
-use crate::rules::money::{Amount, Money};
+use crate::rules::money::Amount;
 
 pub async fn read(
     source: &Chaingateway,
@@ -34,17 +34,19 @@ pub async fn read(
     let contracts = raw.objects("raw_data.contract").ok_or_else(|| missing("raw_data.contract"))?;
     let mut transfers: Vec<Transfer> =
         contracts.iter().enumerate().filter_map(|(at, one)| direct(source, at, one)).collect();
-    if transfers.is_empty() && !contracts.iter().any(|contract| is_plain(source, contract)) {
+    let is_call = !contracts.iter().any(|contract| is_plain(source, contract));
+    if is_call {
         transfers.extend(decoded.as_ref().and_then(|decoded| indirect(source, decoded)));
     }
     let result = raw.objects("ret").and_then(|results| results.first()?.text("contractRet"));
-    let transfers = match result.as_deref() {
-        Some("SUCCESS") => transfers,
-        Some(_) => Vec::new(),
-        None if place == Place::Unmined => transfers,
-        None => transfers.into_iter().map(unconfirmed).collect(),
+    let effect = if is_call { Effect::Call } else { Effect::Plain };
+    let (effect, transfers) = match result.as_deref() {
+        Some("SUCCESS") => (effect, transfers),
+        Some(_) => (Effect::Failed, Vec::new()),
+        None if place == Place::Unmined => (effect, transfers),
+        None => (effect, transfers.into_iter().map(unconfirmed).collect()),
     };
-    Ok(Some(Sighting { place, mined_at: None, transfers, spends: Vec::new() }))
+    Ok(Some(Sighting { place, effect, mined_at: None, transfers, spends: Vec::new() }))
 }
 
 fn direct(source: &Chaingateway, position: usize, contract: &Object<'_>) -> Option<Transfer> {
@@ -82,17 +84,6 @@ fn is_plain(source: &Chaingateway, contract: &Object<'_>) -> bool {
 fn indirect(source: &Chaingateway, decoded: &Object<'_>) -> Option<Transfer> {
     let asset = source.asset(Some(&source.address_at(decoded, "contractaddress")?))?;
     let from = source.address_at(decoded, "from");
-    let is_ours = from.as_ref().is_some_and(|from| source.ignore_from.contains(from));
-    let is_nothing = decoded
-        .text("amount")
-        .is_some_and(|text| Amount::from_number(&text).is_ok_and(|a| a.is_zero()));
-    let money = Money { amount: Amount::ZERO, currency: asset.currency.clone() };
-    let to = source.address_at(decoded, "to")?;
-    (!is_ours && !is_nothing).then(|| Transfer {
-        position: "call".into(),
-        from,
-        to,
-        money,
-        standing: Standing::Unconfirmed,
-    })
+    let to = source.address_at(decoded, "to").filter(|_| source.may_be_payment(decoded, asset))?;
+    Some(Transfer::unproved("call".into(), from, to, &asset.currency))
 }
