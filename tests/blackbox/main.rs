@@ -3,9 +3,11 @@
 
 mod aws_calls;
 mod bad_input;
+mod column;
 mod commands;
 mod contract;
 mod crashes;
+mod custom;
 mod forwarding;
 mod gateway;
 mod harness;
@@ -14,8 +16,10 @@ mod once;
 mod orders;
 mod outcomes;
 mod reconcile;
+mod references;
 mod secrets;
 mod send;
 mod soak;
 mod stripe;
 mod targets;
+mod wise;
