@@ -125,9 +125,15 @@ fn a_deposit_that_is_larger_when_mined_again_explains_its_balance() {
 /// It had paid nothing, so it was no longer followed; and by a clock that ran ahead, the list's row
 /// for its second block was older than our last news of it.
 #[test]
-fn a_failed_transaction_that_succeeds_when_mined_again_is_found_in_the_list() {
-    let failed = Mining { succeeds: false, ..mined(1, 5_000_000, false) };
+fn a_transaction_that_pays_only_when_mined_again_is_found_in_the_list() {
     let faults = [(Fault::Skew, 1000), (Fault::WebhookLost, 500)];
-    let scenario = one_deposit(vec![failed, mined(2, 5_000_000, true)], &faults);
+    let scenario = one_deposit(vec![mined(1, 0, false), mined(2, 5_000_000, true)], &faults);
     check(scenario, 400, "chain: a transaction was mined again");
+}
+
+/// Only the reconciler sees the first payment, and nothing is registered.
+#[test]
+fn a_second_payment_does_not_ship_an_order_that_was_paid_before_the_start() {
+    let payments = [-20 * MINUTE, 3 * MINUTE].map(|at| paid(Channel::PaymentOrder, at)).into();
+    check(one_order(payments, &[(Fault::WebhookLost, 1000)]), 10, "end: held before_start");
 }
