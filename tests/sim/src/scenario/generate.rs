@@ -28,13 +28,14 @@ impl Scenario {
             odds: draw.odds(),
             ..Self::default()
         };
+        // A chain and forwarding each have their own seeds, so that no schedule grows long.
         let plain = Self { since: false, unlisted: false, ..scenario.clone() };
         match draw.index(10) {
-            0 | 1 => {
+            0 => {
                 let outage = plain.outage.filter(|party| *party == Party::Providers);
                 return Self { chain: Some(draw.chain()), outage, ..plain };
             }
-            2 => return Self { changes: draw.changes(), ..plain },
+            1 => return Self { changes: draw.changes(), ..plain },
             _ => {}
         }
         if scenario.unlisted {
