@@ -305,7 +305,10 @@ impl Payment {
         match (self.claim.decisive, claim.decisive) {
             (true, false) => false,
             (false, true) if !is_final || claim.order == self.claim.order => true,
-            _ if self.claim.order.is_none() && claim.order.is_some() => true,
+            // A reference may be added late, but not taken from an older view of the payment.
+            _ if self.claim.order.is_none() && claim.order.is_some() => {
+                !is_final || facts.state == State::Final || claim.decisive
+            }
             _ => {
                 !is_final
                     && facts.state == State::Final
