@@ -110,8 +110,10 @@ fn read_kind(section: &Section<'_>) -> Result<&'static Kind, ConfigError> {
     let names = providers::ALL.iter().map(|kind| format!("\"{}\"", kind.name));
     let names = names.collect::<Vec<_>>().join(" or ");
     if section.get("provider").is_none() {
-        let any_providers: BTreeSet<&str> = providers::ALL.iter().flat_map(keys_of).collect();
-        section.allow(&Vec::from_iter(any_providers))?;
+        let mut listed = BTreeSet::new();
+        let any_providers =
+            providers::ALL.iter().flat_map(keys_of).filter(|key| listed.insert(*key));
+        section.allow(&any_providers.collect::<Vec<_>>())?;
     }
     let provider = section.require("provider", &format!("provider = {names}"))?;
     let wanted = provider.text()?;
