@@ -43,10 +43,15 @@ impl Pipeline {
     async fn take_in(&self, event: Event, slot: &mut Slot<Event>, run: Run) -> Result<(), Error> {
         // Before the provider is asked, which may fail for longer than the start's grace.
         self.receiver.starts(event.received_at).await?;
+        let provenance = Provenance { event: &event.id, origin: event.origin };
         let done = Progress::Done { at: self.now() };
         let progress = match self.read_event(&event).await {
+            Ok((source, Reading::Contested(seen, why))) => {
+                tracing::error!(why, "event needs an operator");
+                let kept = self.advance(slot, Progress::Unreadable { why: why.into() });
+                return self.apply(source, &seen, provenance, kept, run).await;
+            }
             Ok((source, Reading::Observed(seen))) => {
-                let provenance = Provenance { event: &event.id, origin: event.origin };
                 return self.apply(source, &seen, provenance, self.advance(slot, done), run).await;
             }
             Ok((source, Reading::Transaction(tx))) => {

@@ -172,6 +172,8 @@ pub type Handshake = http::Response<String>;
 #[derive(Debug, PartialEq)]
 pub enum Reading {
     Observed(Vec<Observation>),
+    /// Observed, and a person must look at it too, for this reason.
+    Contested(Vec<Observation>, &'static str),
     /// It names a transaction on the provider's [chain](Provider::chain), and proves no more.
     Transaction(TxId),
     /// Not this merchant's money, or not about money, for this reason.

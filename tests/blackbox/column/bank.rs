@@ -100,7 +100,11 @@ impl Bank {
         let events = &mut self.books.lock().unwrap().events;
         let (id, now) = (format!("evnt_{}", events.len()), self.clock.now().to_string());
         events.push(json!({ "id": id, "created_at": now, "type": kind, "data": data }));
-        let body = events.last().unwrap().to_string();
+        Self::sign(events.last().unwrap())
+    }
+
+    pub fn sign(event: &Value) -> Webhook {
+        let body = event.to_string();
         let signature = Encoding::Hex.encode(&hmac_dotted(SECRET.as_bytes(), &[body.as_bytes()]));
         Webhook::json(body).with("column-signature", &signature)
     }

@@ -80,7 +80,27 @@ async fn the_merchants_own_wire_coming_back_is_no_payment() {
 #[tokio::test]
 async fn a_contested_return_is_put_before_an_operator() {
     let bank = Bank::with("").await;
-    let ach = bank.transfer("acht_1", json!({}));
-    bank.tell("ach.incoming_transfer.return_dishonored", &ach).await;
+    ask(&bank, "o-1").await;
+    let ach = bank.transfer("acht_1", json!({ "description": "o-1" }));
+    let events = ["return_dishonored", "completed"]
+        .map(|stage| bank.event(&format!("ach.incoming_transfer.{stage}"), &ach));
+    for event in &events {
+        bank.hear(event).await;
+    }
     assert_eq!(bank.reconcile_after(MINUTE).await.stuck, 1);
+    assert_eq!(bank.status("o-1").await, "held refunded");
+}
+
+#[tokio::test]
+async fn a_status_that_we_do_not_know_pays_nothing() {
+    let bank = Bank::with("").await;
+    ask(&bank, "o-1").await;
+    let data = bank.transfer("acht_1", json!({ "description": "o-1", "status": "PENDING_RETURN" }));
+    let (kind, at) = ("ach.incoming_transfer.completed", &data["created_at"]);
+    bank.hear(&Bank::sign(
+        &json!({ "id": "evnt_x", "created_at": at, "type": kind, "data": data }),
+    ))
+    .await;
+    assert_eq!(bank.reconcile_after(MINUTE).await.stuck, 1);
+    assert_eq!(bank.status("o-1").await, "open");
 }
