@@ -15,6 +15,8 @@ const FAULTS: &[[&str; 4]] = &[
     ["timestamp_entry = \"ts=\"", "", "signed =", "say where that is"],
     ["separator = \";\"", "", "timestamp_entry =", "needs the `separator`"],
     ["\"h1=\"", "\";h1=\"", "prefix =", "hold the separator"],
+    ["\"h1=\"", "\"ts=\"", "prefix =", "must differ from `timestamp_entry`"],
+    ["{timestamp}:{body}", "{timestamp}:{body}{header:paddle-signature}", "signed =", "own header"],
     ["key = \"text\"", "key = \"pem\"", "key =", "for this algorithm"],
     ["\"hmac-sha256\"", "\"rsa-sha256\"", "key =", "must be \"pem\" for this algorithm"],
     ["\"hmac-sha256\"", "\"md5\"", "algorithm =", "must be \"hmac-sha256\""],

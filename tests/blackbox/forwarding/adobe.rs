@@ -92,7 +92,7 @@ async fn each_signature_goes_with_its_own_key() {
 async fn a_failing_key_host_is_our_fault_and_is_not_remembered() {
     let fault = Arc::default();
     let (_host, world) = downloading(Arc::clone(&fault)).await;
-    for status in [500, 302, 200] {
+    for status in [500, 403, 302, 200] {
         *fault.lock().unwrap() = Some(status);
         assert_eq!(send(&world, &ours("e1")).await, 503, "{status}");
     }

@@ -120,3 +120,12 @@ fn half_a_journal_is_refused() {
     let keys = format!("{WITH_PEMS}\njournal_url = 'http://127.0.0.1:9/journal'");
     assert!(complaint(&keys).contains("api_key` is missing"));
 }
+
+#[tokio::test]
+async fn an_entry_without_a_recipient_does_not_swallow_its_webhook() {
+    let events = vec![json!({ "eventid": "e1" })];
+    let (_, _host, world) = start(Journal { events, ..Journal::default() }).await;
+    assert_eq!(world.reconcile_after(HOUR).await.found, 1);
+    send(&world, &signers::adobe(&event("e1", "ours").to_string())).await;
+    assert_eq!(taken_ids(&world), ["e1"]);
+}
