@@ -2,6 +2,7 @@
 
 use http::Method;
 use paylatch::standin::Webhook;
+use paylatch_core::pipeline::signature_header;
 use paylatch_core::ports::Clock;
 use ring::digest::{SHA256, digest};
 use ring::signature::KeyPair;
@@ -103,4 +104,15 @@ async fn kinds_of_object_are_kept_apart_unless_the_source_says_otherwise() {
     assert!(!is_superseded("", order.clone(), user.clone()).await);
     let keys = "object_from = 'data.id'\ntime_from = 'none'\nsequence_from = 'n'";
     assert!(is_superseded(keys, order, user).await);
+}
+
+#[tokio::test]
+async fn a_body_that_is_not_text_is_kept_and_not_forwarded_damaged() {
+    let world = world(SHARED).await;
+    let (body, seconds) = (vec![0xff, 0xfe], world.clock.now().seconds().to_string());
+    let signature = signature_header(KEY, "e1", &seconds, &body);
+    let webhook = Webhook::json(body).with(WEBHOOK[0], "e1").with(WEBHOOK[1], &seconds);
+    assert_eq!(send(&world, &webhook.with(WEBHOOK[2], &signature)).await, 204);
+    assert_eq!(world.reconcile_after(std::time::Duration::ZERO).await.stuck, 1);
+    assert!(taken(&world).is_empty());
 }

@@ -109,7 +109,10 @@ impl Profile {
 
     pub fn sign(&self, kind: &str, data: &Value) -> Webhook {
         let sent_at = self.clock.now().to_string();
-        let body = json!({ "event_type": kind, "sent_at": sent_at, "data": data }).to_string();
+        self.sign_body(json!({ "event_type": kind, "sent_at": sent_at, "data": data }).to_string())
+    }
+
+    pub fn sign_body(&self, body: String) -> Webhook {
         let key = RsaKeyPair::from_pkcs8(include_bytes!("throwaway.pk8")).unwrap();
         let mut signature = vec![0; key.public().modulus_len()];
         key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), body.as_bytes(), &mut signature).unwrap();
