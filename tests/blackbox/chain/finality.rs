@@ -161,7 +161,7 @@ async fn installing_credits_nothing_old_and_follows_what_was_open() {
     rig.clock.advance(DAY);
     rig.chain.fail(&rig.chain.mine(&recent));
     rig.chain.grow(100);
-    rig.clock.advance(20 * MINUTE);
+    rig.clock.advance(30 * MINUTE);
     rig.chain.mine(&open);
     rig.clock.advance(MINUTE);
     rig.configure("").await;

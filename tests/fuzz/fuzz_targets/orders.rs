@@ -40,13 +40,20 @@ fn check_arithmetic(a: Amount, b: Amount) {
 fn check_registration(body: &[u8]) {
     let world = Arc::new(World::default());
     let store = Arc::new(MemoryStore::default());
-    let ports = Ports { store, queue: world.clone(), vault: world.clone(), clock: world, http: Arc::new(Answers::new(&[])) };
+    let ports = Ports {
+        store,
+        queue: world.clone(),
+        vault: world.clone(),
+        clock: world,
+        http: Arc::new(Answers::new(&[])),
+    };
     let receiver = Receiver::new(CONFIG.clone(), ports);
     let token = format!("Bearer {SECRET}").parse().expect("the token suits a header");
     let headers = HeaderMap::from_iter([(header::AUTHORIZATION, token)]);
     let call = |method: Method, body: &[u8]| {
         let (path, headers) = ("/orders/o-1", &headers);
-        let request = Request { method: &method, path, challenge: None, headers, body, received_at: NOW };
+        let request =
+            Request { method: &method, path, challenge: None, headers, body, received_at: NOW };
         let response = finish(receiver.api(request));
         (response.status(), response.into_body())
     };
