@@ -145,18 +145,22 @@ impl Table {
             };
             let item = self.encode(&slot.key, &next);
             let expected = slot.stored.as_ref().map(|(version, _)| *version);
+            let is_ours =
+                |found: &Option<Item>| found.as_ref().is_some_and(|f| f.version == item.version);
             let found = match self.store.put(&item, expected).await {
                 Ok(Put::Written) => None,
                 Ok(Put::Conflict(found)) => Some(found),
                 // It may have been made all the same, so look.
-                Err(StoreError::Unavailable(_)) if !failed_before => {
+                Err(error @ StoreError::Unavailable(_)) => {
+                    let found = self.store.get(&item.key).await?;
+                    if failed_before && !is_ours(&found) {
+                        return Err(error.into());
+                    }
                     failed_before = true;
-                    Some(self.store.get(&item.key).await?)
+                    Some(found)
                 }
                 Err(error) => return Err(error.into()),
             };
-            let is_ours =
-                |found: &Option<Item>| found.as_ref().is_some_and(|f| f.version == item.version);
             let Some(rivals) = found.filter(|found| !is_ours(found)) else {
                 slot.stored = Some((item.version, next));
                 return Ok(result);
