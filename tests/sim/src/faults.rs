@@ -57,25 +57,6 @@ faults! {
     Overlap, 300: "reconciler runs overlap";
 }
 
-impl Fault {
-    /// Whether it can keep a function from recording the shop's answer before its lease ends.
-    pub fn endangers_leases(self) -> bool {
-        use Fault::*;
-        matches!(
-            self,
-            Crash
-                | Freeze
-                | CallerCrash
-                | CallerFreeze
-                | Skew
-                | Throttle
-                | TableDown
-                | LostReply
-                | LateWrite
-        )
-    }
-}
-
 /// For each fault, in how many of a thousand chances it strikes.
 #[derive(Clone, Copy)]
 pub struct Odds([u16; Fault::ALL.len()]);

@@ -1,6 +1,6 @@
 //! What the outside world saw of one schedule. With the scenario, it is all that the auditor knows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -24,8 +24,9 @@ pub struct History {
     pub notices: Vec<Value>,
     /// What the `forward` target was sent, in order.
     pub forwards: Vec<Call>,
-    /// Whether anything happened that could outlast or cut short a lease.
-    pub leases_endangered: bool,
+    /// The orders whose own lease something may have outlasted or cut short: its holder was
+    /// stopped or held up, or a wrong clock set or judged it.
+    pub leases_endangered: BTreeSet<String>,
     /// By the scenario's orders: the last answer to `GET /orders/{id}`, unless that was 404.
     pub shown: Vec<Option<Value>>,
     /// The same by id, for orders and deposits on the chain; null for a 404.
@@ -33,6 +34,8 @@ pub struct History {
     /// By number: the last answer to `GET /accounts/{id}`.
     pub accounts: BTreeMap<usize, Value>,
     pub alarms: Alarms,
+    /// After the last run: for how long the table's longest-waiting item had been due.
+    pub left_due_for: Millis,
 }
 
 impl History {
@@ -94,4 +97,6 @@ pub struct Alarms {
     pub stuck: usize,
     pub unexplained: usize,
     pub failed: usize,
+    pub reversed: usize,
+    pub overdue_seconds: u64,
 }

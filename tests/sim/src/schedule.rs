@@ -52,7 +52,6 @@ async fn install(world: &Arc<World>) {
     }
     if let Some(redeploy) = world.scenario.redeploy {
         world.spawn_at(redeploy.at, move |world| async move {
-            world.history.get().leases_endangered = true;
             world.reach("install: since was moved forward");
             world.deploy(Some(redeploy.since));
         });
@@ -109,12 +108,15 @@ async fn reconcile(world: &Arc<World>) -> Alarms {
         stuck: report.stuck,
         unexplained: report.unexplained,
         failed: report.failed,
+        reversed: report.reversed,
+        overdue_seconds: report.overdue_seconds,
     }
 }
 
 async fn inspect(world: &Arc<World>) {
     let alarms = reconcile(world).await;
     world.history.get().alarms = alarms;
+    world.history.get().left_due_for = world.due_for();
     for index in 0..world.scenario.orders.len() {
         let shown = world.show(&format!("/orders/{}", order_id(index))).await;
         world.history.get().shown.push(shown);

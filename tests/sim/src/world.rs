@@ -91,7 +91,6 @@ impl World {
         let is_hit = odds > 0 && self.is_stormy() && self.dice.get().u16(..1000) < odds;
         if is_hit {
             self.coverage.get().strike(fault);
-            self.history.get().leases_endangered |= fault.endangers_leases();
             self.note(|| format!("FAULT {}", fault.text()));
         }
         is_hit

@@ -50,6 +50,14 @@ fn a_plain_shop_is_not_called_again_after_its_caller_froze_or_crashed() {
     check(scenario, 60, "end: held outcome_unknown");
 }
 
+/// The first try was throttled and the second lost its reply. It was assumed lost, so the lease ran
+/// out unused and the order was held for a call that nobody had made.
+#[test]
+fn a_lease_whose_second_write_loses_its_reply_is_still_used() {
+    let faults = [(Fault::Throttle, 150), (Fault::LostReply, 1000)];
+    check(one_order(vec![paid(Channel::PaymentOrder, SECOND)], &faults), 200, "end: fulfilled");
+}
+
 #[test]
 fn a_shop_that_is_down_for_days_gets_its_order_held() {
     let scenario = one_order(vec![paid(Channel::PaymentOrder, SECOND)], &[]);

@@ -23,7 +23,7 @@ pub fn once(id: &str, calls: &[(&Call, &Value)], scenario: &Scenario, history: &
             // Only a lease that ran out lets another call overlap this one or ignore its answer.
             let is_retry = matches!(earlier.answer, Answer::NotDone | Answer::Unknown);
             let is_in_turn = is_retry && earlier.ended_at <= at;
-            require(is_in_turn || history.leases_endangered, 2, || {
+            require(is_in_turn || history.leases_endangered.contains(id), 2, || {
                 format!("{id}: the call at {at} ignored the lease or the answer of the one before")
             })?;
         }

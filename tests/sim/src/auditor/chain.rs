@@ -135,6 +135,11 @@ impl Credit<'_> {
         self.receipts.iter().copied().filter(move |receipt| receipt.final_at <= at)
     }
 
+    fn is_registered(&self) -> bool {
+        let mut addresses = self.scenario.chain.iter().flat_map(|c| c.addresses.iter().enumerate());
+        addresses.any(|(index, address)| address.bound_at.is_some() && invoice_id(index) == self.id)
+    }
+
     fn is_paid_by(&self, at: Millis) -> bool {
         self.final_by(at).any(|receipt| match receipt.holder {
             Holder::Order(price) => sum(self.final_by(at), Asset::Token) >= price,
@@ -192,11 +197,22 @@ impl Credit<'_> {
             // "Our crash under the lease" counts as a call of unknown outcome.
             (true, "held", Some("outcome_unknown")) => {
                 !self.scenario.idempotent
-                    && (was_answered(Answer::Unknown) || self.history.leases_endangered)
+                    && (was_answered(Answer::Unknown)
+                        || self.history.leases_endangered.contains(id))
             }
             (false, "held", Some("underpaid")) => tokens > 0,
             (false, "held", Some("wrong_currency")) => tokens == 0 && !self.receipts.is_empty(),
-            (false, "open" | "closed" | "never seen", None) => self.receipts.is_empty(),
+            // A transfer that was reorganised away can be mined again, so it has not ended.
+            (false, "open", None) => self.receipts.is_empty(),
+            // But a deposit is "an order of its own" for one transfer, with no address to wait at:
+            // once that is reverted, "every attempt ended with no money".
+            (false, "closed", None) => {
+                self.receipts.is_empty()
+                    && !self.is_registered()
+                    && shown["account_id"].is_string()
+                    && shown["payments"][0]["state"] == "reverted"
+            }
+            (false, "never seen", None) => self.receipts.is_empty() && !self.is_registered(),
             _ => false,
         };
         require(is_true, 5, || format!("{id} ends {status}, hold {}", shown["hold"]))?;

@@ -169,7 +169,8 @@ impl Ending<'_> {
         let (case, status) = (self.case, self.shown["status"].as_str().unwrap_or("never seen"));
         let was_called = case.calls.iter().any(|(call, _)| call.answer.may_have_acted());
         // "Our crash under the lease" counts as a call of unknown outcome, even if none was made.
-        let counts_as_called = was_called || case.history.leases_endangered;
+        let is_endangered = case.history.leases_endangered.contains(&case.id);
+        let counts_as_called = was_called || is_endangered;
         let known = || self.finals.iter().filter(|taken| self.is_known(taken));
         let has_money = known().any(|taken| taken.net() > 0);
         let is_all_gone = !has_money && !self.finals.is_empty();
@@ -179,8 +180,7 @@ impl Ending<'_> {
             }
             ("reversed", "") => counts_as_called && is_all_gone,
             ("held", "outcome_unknown") => {
-                let is_unknown =
-                    self.was_answered(Answer::Unknown) || case.history.leases_endangered;
+                let is_unknown = self.was_answered(Answer::Unknown) || is_endangered;
                 is_unknown && !case.scenario.idempotent
             }
             ("held", "rejected") => self.was_answered(Answer::Rejected),
@@ -192,10 +192,33 @@ impl Ending<'_> {
             ("held", "before_start") => !self.finals.iter().all(|taken| self.is_new(taken)),
             _ if was_called || self.is_paid() => false,
             ("held", hold) => !self.knows_all() || self.explains(hold),
-            ("open" | "closed" | "never seen", "") => !has_money,
+            ("open", "") => !has_money && self.may_be_open(),
+            ("closed", "") => !has_money && self.may_be_closed(),
+            ("never seen", "") => known().next().is_none(),
             _ => false,
         };
         require(is_true, 5, || format!("{} ends {status}, hold {}", case.id, self.shown["hold"]))
+    }
+
+    fn lists_no_attempt(&self) -> bool {
+        self.shown["payments"].as_array().is_none_or(Vec::is_empty)
+    }
+
+    /// Money may yet come. "The reconciler leaves alone what was final before the start", so
+    /// paylatch need not learn that such an attempt has ended.
+    fn may_be_open(&self) -> bool {
+        let is_awaited = self.lists_no_attempt() || self.case.payments.iter().any(is_under_way);
+        !self.case.is_canceled() && (is_awaited || !self.knows_all())
+    }
+
+    /// "Every attempt ended with no money." Promise 5 has paylatch find paid orders, so an unpaid
+    /// attempt counts only once it has been listed or asked about.
+    fn may_be_closed(&self) -> bool {
+        let is_heard_of = |taken: &&Taken<'_>| {
+            taken.reads.first_at.is_some() || listed(self.shown, &taken.id).is_some()
+        };
+        let is_awaited = self.case.payments.iter().filter(is_heard_of).any(is_under_way);
+        self.case.is_canceled() || !(is_awaited || self.lists_no_attempt())
     }
 
     /// Whether `hold` is a true reason for which the money does not pay.
@@ -223,6 +246,11 @@ impl Ending<'_> {
             _ => false,
         }
     }
+}
+
+fn is_under_way(taken: &Taken<'_>) -> bool {
+    let stage = taken.payment.stage_at(Millis::MAX);
+    matches!(stage, Some(Stage::Created | Stage::Detected | Stage::Confirmed))
 }
 
 /// `[notify]` has taken the order's last version.

@@ -17,7 +17,10 @@ use serde_json::Value;
 use self::money::{Age, Taken};
 use crate::coverage::Coverage;
 use crate::history::{Call, History};
-use crate::scenario::{Ask, Millis, Scenario, Terms, order_id};
+use crate::scenario::{Ask, MINUTE, Millis, SECOND, Scenario, Terms, order_id};
+
+/// "Every minute, resume what is due": this leaves room for a run and the work that it sets off.
+const LONG_OVERDUE: Millis = 10 * MINUTE;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Violation {
@@ -75,6 +78,7 @@ pub fn audit(scenario: &Scenario, history: &History, coverage: &mut Coverage) ->
     let bodies: Vec<Value> = history.calls.iter().map(parse).collect();
     let mut checks =
         vec![acknowledgements(history), keys(history, &bodies), alarms(scenario, history)];
+    checks.push(overdue(history));
     checks.push(chain::check(scenario, history, &bodies, coverage));
     checks.push(forwarding::check(scenario, history, coverage));
     for index in 0..scenario.orders.len() {
@@ -122,14 +126,27 @@ fn keys(history: &History, bodies: &[Value]) -> Check {
     })
 }
 
-/// Every hold and all unmatched money raise an alarm, and nothing else does.
+/// Once faults have stopped no work waits for long, by the alarm's account and by the table's.
+fn overdue(history: &History) -> Check {
+    let (reported, left) = (history.alarms.overdue_seconds, history.left_due_for);
+    require(reported <= (LONG_OVERDUE / SECOND).unsigned_abs(), 5, || {
+        format!("the last run reports work that was due for {reported} s")
+    })?;
+    require(left <= LONG_OVERDUE, 5, || {
+        format!("the last run left work that was due for {} s", left / SECOND)
+    })
+}
+
+/// Every hold, every reversal and all unmatched money raise an alarm, and nothing else does.
 fn alarms(scenario: &Scenario, history: &History) -> Check {
     let alarms = &history.alarms;
     let orders = history.shown.iter().flatten().chain(history.chain_orders.values());
-    let held = orders.filter(|order| order["status"] == "held").count();
-    require(alarms.held == held, 5, || {
-        format!("{held} orders are held; the alarm counts {}", alarms.held)
-    })?;
+    for (status, counted) in [("held", alarms.held), ("reversed", alarms.reversed)] {
+        let shown = orders.clone().filter(|order| order["status"] == status).count();
+        require(counted == shown, 5, || {
+            format!("{shown} orders are {status}; the alarm counts {counted}")
+        })?;
+    }
     let may_be_stuck = scenario.chain.as_ref().map_or(0, chain::may_be_stuck);
     require(alarms.stuck <= may_be_stuck, 5, || {
         format!("{} events are still failing", alarms.stuck)

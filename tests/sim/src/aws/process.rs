@@ -1,6 +1,7 @@
 //! One function instance. It implements every port, and may crash or freeze on either side of
 //! each operation.
 
+use std::collections::BTreeSet;
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
@@ -32,6 +33,10 @@ struct Life {
     is_dead: bool,
     frozen_until: Millis,
     deadline: Millis,
+    /// Whether its clock was off when this invocation began.
+    is_skewed: bool,
+    /// The orders that its last write to them, in this invocation, left under a lease.
+    leased: BTreeSet<String>,
 }
 
 impl Process {
@@ -49,12 +54,40 @@ impl Process {
     /// Runs one invocation for at most `timeout`. `None` if the instance died first.
     pub async fn invoke<T>(&self, timeout: Millis, work: impl Future<Output = T>) -> Option<T> {
         self.life.get().deadline = self.world.now() + timeout;
+        self.life.get().is_skewed = self.skew != 0 && self.world.is_stormy();
+        self.life.get().leased.clear();
         let mut work = pin!(work);
         poll_fn(|context| match work.as_mut().poll(context) {
             _ if self.life.get().is_dead => Poll::Ready(None),
             poll => poll.map(Some),
         })
         .await
+    }
+
+    /// Follows a write to `order` that was sent at `sent_at` and found or left it under a lease.
+    pub(super) fn touch_lease(&self, order: &str, is_leased: bool, sent_at: Millis) {
+        let mut life = self.life.get();
+        // A freeze on the way to the table uses up a lease before it is even stored.
+        if life.is_skewed || (is_leased && life.frozen_until > sent_at) {
+            self.world.history.get().leases_endangered.insert(order.into());
+        }
+        if is_leased {
+            life.leased.insert(order.into());
+        } else {
+            life.leased.remove(order);
+        }
+    }
+
+    /// Something has happened that may keep it from recording the shop's answers in time.
+    pub(super) fn endanger_leases(&self) {
+        if matches!(self.function, Function::Worker | Function::Reconcile) {
+            let leased = self.life.get().leased.clone();
+            self.world.history.get().leases_endangered.extend(leased);
+        }
+    }
+
+    pub(super) fn is_skewed(&self) -> bool {
+        self.life.get().is_skewed
     }
 
     /// The way to or from a service, during which the other functions run.
@@ -74,6 +107,7 @@ impl Process {
         if !self.life.get().is_dead && world.strikes(freeze) {
             let span = world.span(SECOND..=world.pick(&[20, 80, 150]) * SECOND);
             self.note(|| format!("freezes for {span} ms"));
+            self.endanger_leases();
             let mut life = self.life.get();
             life.frozen_until = life.frozen_until.max(world.now() + span);
             // Lambda stops a function at its deadline, but nothing stops a sleeping laptop.
@@ -97,8 +131,10 @@ impl Process {
         let end = if world.now() > self.life.get().deadline {
             "function: stopped at its deadline"
         } else if world.fleet.get().deployment != self.deployment {
+            self.endanger_leases();
             "function: stopped by a deployment"
         } else if world.strikes(crash) {
+            self.endanger_leases();
             "function: crashed"
         } else {
             return false;
@@ -117,6 +153,8 @@ impl Clock for Process {
 
     async fn sleep(&self, span: Duration) {
         self.world.reach("table: a writer backed off after three lost races");
+        // A lease ends only "a few seconds past the call's timeout", which rivals can use up.
+        self.endanger_leases();
         self.wait(span.as_millis() as Millis).await;
     }
 

@@ -47,6 +47,20 @@ impl World {
         marks.map(|mark| mark.at.millis() - time(0).millis()).min()
     }
 
+    /// For how long the longest-waiting item has been due, whatever the indexes say.
+    pub fn due_for(&self) -> Millis {
+        let (items, now) = (self.table.store.items(), time(self.now()).millis());
+        let marks = items.values().filter_map(|item| item.due.as_ref());
+        marks.map(|mark| now - mark.at.millis()).fold(0, Millis::max)
+    }
+
+    /// The id of the order that `item` is, if writing it would find or leave a lease.
+    fn lease_touched_by(&self, item: &Item) -> Option<String> {
+        let (_, order) = item.key.pk.split_once("#order#")?;
+        let was_leased = || self.table.store.items().get(&item.key).is_some_and(is_leased);
+        (is_leased(item) || was_leased()).then(|| order.into())
+    }
+
     pub fn holds_event(&self, id: &str) -> bool {
         let ends_with_id = |key: &Key| key.pk.strip_suffix(id).is_some_and(|s| s.ends_with('#'));
         self.table.store.items().keys().any(ends_with_id)
@@ -66,6 +80,10 @@ impl World {
     }
 }
 
+fn is_leased(item: &Item) -> bool {
+    item.document.contains(r#""lease":"#)
+}
+
 fn unavailable(why: &str) -> StoreError {
     StoreError::Unavailable(why.into())
 }
@@ -81,6 +99,7 @@ impl Process {
         let is_down = world.now() < *world.table.down_until.get();
         if is_down || world.strikes(Fault::Throttle) {
             self.note(|| "is turned away by the table".into());
+            self.endanger_leases();
             return Err(unavailable("throttled"));
         }
         Ok(())
@@ -97,12 +116,17 @@ impl Store for Process {
     }
 
     async fn put(&self, item: &Item, expected: Option<Version>) -> Result<Put, StoreError> {
+        let (world, sent_at) = (&self.world, self.world.now());
         self.reach_table().await?;
-        let world = &self.world;
         if world.strikes(Fault::LateWrite) {
+            self.endanger_leases();
+            // Its writer may never learn that it holds the lease.
+            let is_risky = is_leased(item) || self.is_skewed();
             let (item, delay) = (item.clone(), world.span(1..=world.pick(&[20, 20 * SECOND])));
             world.spawn_at(world.now() + delay, move |world| async move {
+                let order = world.lease_touched_by(&item).filter(|_| is_risky);
                 if matches!(world.commit(&item, expected), Ok(Put::Written)) {
+                    world.history.get().leases_endangered.extend(order);
                     world.reach("table: a write landed after its writer gave it up");
                     world.note(|| format!("a late write lands: {} {}", item.key.pk, item.document));
                 }
@@ -110,7 +134,11 @@ impl Store for Process {
             self.travel().await;
             return Err(unavailable("timed out"));
         }
+        let order = world.lease_touched_by(item);
         let put = world.commit(item, expected)?;
+        if let Some(order) = order.filter(|_| put == Put::Written) {
+            self.touch_lease(&order, is_leased(item), sent_at);
+        }
         if self.function == Function::Ingest && expected.is_some() && put == Put::Written {
             world.history.get().overwritten.push(item.key.pk.clone());
         }
