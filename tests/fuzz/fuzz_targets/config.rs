@@ -42,16 +42,24 @@ fn check_accepted(config: &Config) {
     for source in config.sources.values() {
         let route: Uri = format!("/webhooks/{}", source.name).parse().expect("a name fits a URL");
         assert_eq!(route.path().rsplit('/').next(), Some(source.name.as_str()));
-        assert!(!source.secrets.is_empty(), "a source with no secret");
-        check_url(&source.api_url, config.mode);
+        let has_public_keys = ["wise", "adobe"].contains(&source.kind.name);
+        assert!(has_public_keys || !source.secrets.is_empty(), "a source with no secret");
+        if source.api_key.is_some() {
+            check_url(&source.api_url, config.mode);
+        }
     }
     for reference in config.secret_refs() {
         assert_eq!(reference.to_string().parse::<SecretRef>().ok().as_ref(), Some(reference));
     }
-    check_target(&config.fulfill, config.mode);
-    if let Some(notify) = &config.notify {
-        check_target(notify, config.mode);
-        assert_ne!(notify.destination.address(), config.fulfill.destination.address());
+    config.targets().for_each(|target| check_target(target, config.mode));
+    if let Some(fulfill) = &config.fulfill {
+        let is_same =
+            |target: &&Target| target.destination.address() == fulfill.destination.address();
+        assert_eq!(
+            config.targets().filter(is_same).count(),
+            1,
+            "[fulfill] would get other messages"
+        );
     }
 }
 
