@@ -2,15 +2,17 @@
 
 import json
 import re
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 from chain_source import FIXTURES, chain_source, notify_payout
 from jsonschema import Draft202012Validator
-from local_stack import ROOT, paylatch_dev, recorder, stripe_standin, wait_until
+from local_stack import ROOT, SHOP_SECRET, paylatch_dev, recorder, send, stripe_standin, wait_until
 from openapi_spec_validator import validate
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
+from standardwebhooks import Webhook
 
 OPENAPI = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 MESSAGES = json.loads((ROOT / "docs/messages.schema.json").read_text())
@@ -37,7 +39,7 @@ def fields_in(value):
     if not isinstance(value, dict):
         return set()
     return set(value) | fields_in(
-        [v for k, v in value.items() if k not in ("metadata", "refs", "totals")]
+        [v for k, v in value.items() if k not in ("metadata", "refs", "totals", "payload")]
     )
 
 
@@ -98,15 +100,35 @@ def make_history(paylatch, stripe):
     ]
 
 
+FORWARDING = """
+[sources.app]
+provider = "standard-webhooks"
+secrets = ["env:SHOP_SECRET"]
+forward = {{ url = "{shop}/forward", secret = "env:SHOP_SECRET" }}
+"""
+
+
+def send_an_event(paylatch):
+    body, now = '{"type": "user.created", "data": {"id": 7}}', datetime.now(UTC)
+    headers = {
+        "webhook-id": "evt_1",
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(SHOP_SECRET).sign("evt_1", now, body),
+    }
+    assert send("POST", f"{paylatch.url}/webhooks/app", body.encode(), headers).status == 204
+
+
 @pytest.fixture(scope="module")
 def stack(programs, paylatch_bin, tmp_path_factory):
     folder = tmp_path_factory.mktemp("schemas")
     with stripe_standin(programs) as stripe, recorder(answer_as_the_order_says) as (shop, calls):
         notify = f'[notify]\nurl = "{shop}/notify"\nsecret = "env:SHOP_SECRET"\n'
+        tables = notify + FORWARDING.format(shop=shop)
         with (
             chain_source() as chain,
-            paylatch_dev(paylatch_bin, folder, stripe, shop, notify + chain) as paylatch,
+            paylatch_dev(paylatch_bin, folder, stripe, shop, tables + chain) as paylatch,
         ):
+            send_an_event(paylatch)
             yield paylatch, make_history(paylatch, stripe), calls
 
 
