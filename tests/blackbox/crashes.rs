@@ -11,8 +11,8 @@ use paylatch_core::rules::time::{HOUR, MINUTE};
 use crate::harness::store::Fault;
 use crate::harness::{Setup, World, until};
 
-/// The event, the payment, the lease, the event's end and the call's outcome.
-const WRITES_PER_ORDER: usize = 5;
+/// The event, the payment, the lease, the event's end, the payment's release and the outcome.
+const WRITES_PER_ORDER: usize = 6;
 const FAULTS: [Fault; 5] =
     [Fault::CrashBefore, Fault::CrashAfter, Fault::LostReply, Fault::SentTwice, Fault::Outage];
 
@@ -91,8 +91,9 @@ async fn a_plain_shop_is_never_called_twice_whichever_write_the_function_dies_at
                 world.assert_fulfilled_once(order).await;
             }
         }
-        // Only under the lease is there any doubt, and two writes fall there.
-        assert!((1..=2).contains(&held), "{fault:?} held {held} orders");
+        // Only under the lease is there any doubt, and three writes fall there: the event's end, the
+        // payment's release and the outcome.
+        assert!((1..=3).contains(&held), "{fault:?} held {held} orders");
         assert!(report.held >= held);
     }
 }
@@ -185,5 +186,20 @@ async fn a_failed_enqueue_is_still_acknowledged_and_swept_up() {
     assert_eq!(world.status("o-1").await, "unknown");
     let report = world.reconcile_after(MINUTE).await;
     assert_eq!((report.resumed, report.found, report.overdue_seconds), (1, 0, 60));
+    world.assert_fulfilled_once("o-1").await;
+}
+
+/// Two workers can hold one event, and the slower may read newer facts after it is finished.
+#[tokio::test]
+async fn a_changed_payment_reaches_its_order_without_its_event() {
+    let world = world(Kind::Plain).await;
+    world.stableops.cap_pages(0);
+    assert_eq!(world.post(&world.stableops.paid("o-1", "25.00")).await, 204);
+    let event = world.store.take_writes().pop().unwrap().key;
+    assert!(world.store.with_fault((Fault::CrashAfter, 0), world.work()).await.1);
+    assert!(world.store.take_writes()[0].key.pk.contains("payment#"));
+    world.delete(&event).await;
+    world.restart().await;
+    world.reconcile_after(6 * MINUTE).await;
     world.assert_fulfilled_once("o-1").await;
 }

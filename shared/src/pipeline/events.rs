@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::future::{join, join_all};
+use futures::future::{join, join_all, try_join_all};
 
 use super::chain::Prompt;
 use super::fulfil::Visit;
@@ -105,7 +105,16 @@ impl Pipeline {
         let visits: Vec<Result<Visit<'_>, Error>> = join_all(credits).await;
         // A lease that was taken is used, whatever became of the other writes.
         let is_complete = visits.iter().all(Result::is_ok);
-        let finish = async { if is_complete { finish.await } else { Ok(()) } };
+        let finish = async {
+            if !is_complete {
+                return Ok(());
+            }
+            let releases = try_join_all(
+                payments.iter_mut().map(|slot| self.release(slot)).collect::<Vec<_>>(),
+            );
+            let (finished, released) = join(finish, releases).await;
+            finished.and(released.map(drop))
+        };
         let calls =
             join_all(visits.into_iter().map(|visit| async { self.carry_out(visit?, run).await }));
         let (finished, called) = join(finish, calls).await;

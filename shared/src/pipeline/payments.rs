@@ -1,19 +1,22 @@
 //! Merges observations into stored payments, and looks again at those that are still open.
 
-use std::time::Duration;
+use std::future::ready;
 
+use super::events::Provenance;
 use super::records::{Content, Followed, Origin, payment_key};
 use super::table::Slot;
 use super::{Error, Pipeline, Run};
 use crate::config::Source;
 use crate::ports::{Key, describe};
 use crate::providers::Reading;
+use crate::rules::ids::{EventId, PaymentKey};
 use crate::rules::outbox::Notice;
-use crate::rules::payment::{Claim, Observation, Payment};
-use crate::rules::time::{HOUR, Time};
+use crate::rules::payment::{Claim, FIRST_LOOK, Observation, Payment};
+use crate::rules::time::{DAY, HOUR, Time};
 
 impl Pipeline {
-    /// The event stays due until the payment has reached its order, so this write need not be.
+    /// A payment that changes is due until it is [released](Self::release). Its event cannot cover
+    /// for it: a second worker on that event may read newer facts after the first has finished it.
     pub(super) async fn absorb(
         &self,
         source: &Source,
@@ -65,17 +68,21 @@ impl Pipeline {
             if is_renamed || is_reopened {
                 payment.touch(now);
             }
-            self.schedule(&mut followed, was_unmatched, now);
+            let has_changed = known.is_none_or(|known| known.payment != *payment);
+            self.schedule(&mut followed, has_changed, was_unmatched, now);
             (Some(followed), ())
         };
         self.receiver.table.update(slot, merge).await
     }
 
-    fn schedule(&self, followed: &mut Followed, was_unmatched: bool, now: Time) {
+    fn schedule(&self, followed: &mut Followed, has_changed: bool, was_unmatched: bool, now: Time) {
         let payment = &followed.payment;
-        // Keeping an earlier time saves rewriting the index.
-        let next = payment.follow_after(now).map(|wait| self.after(wait));
-        followed.look_at = next.map(|next| followed.look_at.map_or(next, |at| at.min(next)));
+        if has_changed {
+            // Keeping an earlier time saves rewriting the index.
+            let next = self.after(FIRST_LOOK);
+            followed.look_at =
+                Some(followed.look_at.filter(|at| *at > now).map_or(next, |at| at.min(next)));
+        }
         if !payment.is_unmatched() {
             followed.notice = Notice::default();
         } else if !was_unmatched {
@@ -84,33 +91,57 @@ impl Pipeline {
         }
     }
 
+    /// Takes the due mark off a payment that has reached its orders as it stands in `slot`, unless
+    /// it has changed again or is still followed.
+    pub(super) async fn release(&self, slot: &mut Slot<Followed>) -> Result<(), Error> {
+        let applied = slot.value().map(|followed| (followed.payment.clone(), followed.wakes));
+        let clear = |Followed { payment, wakes, look_at, .. }: &mut Followed| {
+            let is_applied = applied
+                .as_ref()
+                .is_some_and(|(as_applied, then)| as_applied == payment && then == wakes);
+            if is_applied && payment.follow_after(self.now()).is_none() {
+                *look_at = None;
+            }
+        };
+        self.receiver.table.modify(slot, clear).await
+    }
+
     pub(super) async fn follow_payment(&self, key: Key, run: Run) -> Result<(), Error> {
-        let mut slot = self.receiver.table.read::<Followed>(key).await?;
+        let table = &self.receiver.table;
+        let mut slot = table.read::<Followed>(key.clone()).await?;
         let is_due = |followed: &&Followed| followed.look_at.is_some_and(|at| at <= self.now());
-        if let Some(Followed { payment, wakes, .. }) = slot.value().filter(is_due).cloned() {
-            let failure = self.look_again(&payment, run).await.err();
-            let retry_after = failure.map(|error| {
-                tracing::warn!(error = describe(&error), "cannot look at an open payment");
-                error.retry_after()
-            });
-            let postpone = |followed: &mut Followed| {
-                let wait =
-                    followed.payment.follow_after(self.now()).map(|wait| match retry_after {
-                        Some(asked) => wait.max(asked.unwrap_or(Duration::ZERO)).min(HOUR),
-                        None => wait,
-                    });
-                if followed.wakes == wakes {
-                    followed.look_at = wait.map(|wait| self.after(wait));
-                }
-            };
-            self.receiver.table.modify(&mut slot, postpone).await?;
+        let Some(due) = slot.value().filter(is_due).cloned() else {
+            return self.announce(&mut slot, run).await;
+        };
+        let Some(source) = self.receiver.config.sources.get(&due.payment.source) else {
+            table.modify(&mut slot, |followed| followed.look_at = Some(self.after(DAY))).await?;
+            return self.announce(&mut slot, run).await;
+        };
+        let mut failure = None;
+        if due.payment.follow_after(self.now()).is_some() || due.is_waiting() {
+            failure = self.look_again(source, &due.payment, run).await.err();
         }
-        self.announce(&mut slot, run).await
+        // Whoever last changed it may have stopped before its orders heard.
+        let Payment { key: PaymentKey { id, .. }, facts, claim, .. } = due.payment;
+        let event = &EventId::new("found_unfinished").expect("it is a valid id");
+        let provenance = Provenance { event, origin: Origin::Reconciler };
+        self.apply(source, &[Observation { id, facts, claim }], provenance, ready(Ok(())), run)
+            .await?;
+        if let Some(error) = &failure {
+            tracing::warn!(error = describe(error), "cannot look at an open payment");
+        }
+        let postpone = |followed: &mut Followed| {
+            let Some(wait) = followed.payment.follow_after(self.now()) else { return };
+            let retry = |error: &Error| wait.max(error.retry_after().unwrap_or_default()).min(HOUR);
+            if followed.wakes == due.wakes {
+                followed.look_at = Some(self.after(failure.as_ref().map_or(wait, retry)));
+            }
+        };
+        table.modify(&mut table.read(key).await?, postpone).await
     }
 
     /// Stores an event only if a hint now matches, or the provider has news.
-    async fn look_again(&self, payment: &Payment, run: Run) -> Result<(), Error> {
-        let Some(source) = self.receiver.config.sources.get(&payment.source) else { return Ok(()) };
+    async fn look_again(&self, source: &Source, payment: &Payment, run: Run) -> Result<(), Error> {
         let seen = if let Some(claim) =
             self.receiver.match_hints(&payment.key, &payment.claim).await?
         {

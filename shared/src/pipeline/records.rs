@@ -219,7 +219,7 @@ impl Record for Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Followed {
     pub payment: Payment,
-    /// When to ask the provider about it again.
+    /// When to ask the provider about it again, and to see that its orders know of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub look_at: Option<Time>,
     /// `payment.unmatched`.

@@ -18,6 +18,8 @@ use super::time::{DAY, MINUTE, Time};
 
 /// How long a payment that may still succeed is followed after the last news of it.
 pub const FOLLOW_FOR: Duration = DAY.saturating_mul(30);
+/// The wait after any news of it.
+pub const FIRST_LOOK: Duration = MINUTE.saturating_mul(5);
 
 /// Declared in rank order: at the same sequence, a later state beats an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -330,6 +332,6 @@ impl Payment {
     pub fn follow_after(&self, now: Time) -> Option<Duration> {
         let quiet = now.since(self.changed_at);
         let followed = self.needs_looks() || self.is_unmatched();
-        (followed && quiet < FOLLOW_FOR).then(|| quiet.clamp(5 * MINUTE, DAY))
+        (followed && quiet < FOLLOW_FOR).then(|| quiet.clamp(FIRST_LOOK, DAY))
     }
 }
