@@ -75,7 +75,7 @@ const FULL: Size = Size {
     rounds: 10,
     orders_per_round: 100,
     growth_kib: 4 * 1024,
-    // As deployed. More often, runs would overlap and repeat each other's work on the backlog.
+    // As deployed.
     reconcile_every: "1m",
     time_limit: Duration::from_secs(1800),
 };

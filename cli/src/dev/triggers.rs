@@ -14,22 +14,23 @@ use crate::embedded::Queue;
 
 /// As the template gives the worker and the reconciler.
 const FUNCTION_TIMEOUT: Duration = Duration::from_secs(90);
-const WORKERS: usize = 16;
+/// Counted in messages, not batches, so that a backlog takes no more memory than a trickle can.
+const JOBS: usize = 32;
 /// Runs overlap, so that one slow call does not hold up the next sweep.
 const RECONCILERS: usize = 4;
 
 pub async fn consume(queue: Queue, pipeline: Arc<Pipeline>) {
     let mut workers = JoinSet::new();
     loop {
-        make_room(&mut workers, WORKERS).await;
+        make_room(&mut workers, JOBS).await;
         match take_batch(&queue).await {
-            Ok(bodies) if bodies.is_empty() => {}
             Ok(bodies) => {
-                let pipeline = pipeline.clone();
-                workers.spawn(async move {
-                    let bodies: Vec<&str> = bodies.iter().map(String::as_str).collect();
-                    pipeline.work(&bodies, SystemClock.now() + FUNCTION_TIMEOUT).await;
-                });
+                for body in bodies {
+                    let pipeline = pipeline.clone();
+                    workers.spawn(async move {
+                        pipeline.work(&[&body], SystemClock.now() + FUNCTION_TIMEOUT).await;
+                    });
+                }
             }
             Err(error) => {
                 tracing::warn!(error = describe(&*error), "cannot read the local queue");
@@ -70,7 +71,7 @@ pub async fn schedule(every: Duration, pipeline: Arc<Pipeline>) {
 
 async fn make_room(tasks: &mut JoinSet<()>, most: usize) {
     while tasks.try_join_next().is_some() {}
-    if tasks.len() >= most {
+    while tasks.len() >= most {
         tasks.join_next().await;
     }
 }
