@@ -58,6 +58,18 @@ fn a_lease_whose_second_write_loses_its_reply_is_still_used() {
     check(one_order(vec![paid(Channel::PaymentOrder, SECOND)], &faults), 200, "end: fulfilled");
 }
 
+/// Nothing is listed and a final payment is not followed, so only the last webhook can tell that
+/// its refund failed.
+#[test]
+fn a_replay_under_a_later_events_id_does_not_shadow_that_event() {
+    let at = 10 * MINUTE;
+    let refund =
+        Deduction { is_dispute: false, cents: 100, made_at: at, decided_at: 2 * at, stands: false };
+    let payment = Payment { deductions: vec![refund], ..paid(Channel::PaymentOrder, SECOND) };
+    let scenario = one_order(vec![payment], &[(Fault::WebhookIdTaken, 1000)]);
+    check(Scenario { unlisted: true, ..scenario }, 20, "end: fulfilled");
+}
+
 #[test]
 fn a_shop_that_is_down_for_days_gets_its_order_held() {
     let scenario = one_order(vec![paid(Channel::PaymentOrder, SECOND)], &[]);
