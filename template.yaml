@@ -565,7 +565,7 @@ Resources:
       AlarmName: !Sub ${AWS::StackName}-ReversedOrders
       AlarmDescription: !Sub >-
         An order lost all its money after the shop was called.
-        Run `paylatch list --status reversed --stack ${AWS::StackName}`; see docs/operations.md#reversedorders
+        Run `paylatch list --reversed --stack ${AWS::StackName}`; see docs/operations.md#reversedorders
       AlarmActions: [!Ref AlarmTopic]
       Namespace: paylatch
       MetricName: reversed

@@ -11,7 +11,7 @@ use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::shop::{self, Kind};
 use paylatch::standin::stableops::{self, Fault};
 use paylatch::standin::{Shop, StableOps, Webhook};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use serde_json::{Value, json};
 
 #[tokio::main]

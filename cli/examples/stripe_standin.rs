@@ -9,7 +9,7 @@ use anyhow::bail;
 use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::Webhook;
 use paylatch::standin::stripe::{API_KEY, Attempt, SECRET, Stripe};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use serde_json::{Value, json};
 
 #[tokio::main]

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{anyhow, ensure};
-use paylatch_core::config::{Config, Target};
+use anyhow::{Context, anyhow, ensure};
+use paylatch_core::config::{Config, Source, Target};
 use paylatch_core::pipeline::{MIN_TOKEN_CHARS, signing_key};
 use paylatch_core::secret::{Secret, SecretRef};
 
@@ -25,6 +25,13 @@ pub fn run(file: &Path) -> anyhow::Result<()> {
     println!("  notify: {}", config.notify.as_ref().map_or("nobody".into(), shown));
     println!("  orders API: {}", if config.api_tokens.is_empty() { "closed" } else { "open" });
     Ok(())
+}
+
+pub fn source<'a>(config: &'a Config, name: &str) -> anyhow::Result<&'a Source> {
+    config.source(name).with_context(|| {
+        let names: Vec<&str> = config.sources.keys().map(|name| name.as_str()).collect();
+        format!("there is no source {name}; use one of {}", names.join(", "))
+    })
 }
 
 /// Refuses a secret that could never work where `config` uses it.

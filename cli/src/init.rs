@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use aws_sdk_ssm::types::ParameterType;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use paylatch_core::adapters::Aws;
 use serde_json::json;
 
-use crate::ops::print::{Output, line};
-use crate::ops::site::quoted;
+use crate::print::{Output, line, quoted};
+use crate::random::{signing_secret, token};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -48,23 +47,6 @@ const SECRETS: [(&str, &str); 6] = [
     ("PREVIOUS_API_TOKEN", "api/previous-token"),
 ];
 
-fn fresh() -> anyhow::Result<[u8; 32]> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| anyhow!("the system gives no random bytes: {error}"))?;
-    Ok(bytes)
-}
-
-/// 256 random bits, as a Standard Webhooks secret.
-fn signing_secret() -> anyhow::Result<String> {
-    Ok(format!("whsec_{}", BASE64_STANDARD.encode(fresh()?)))
-}
-
-/// 256 random bits that suit a header or a URL.
-pub fn token() -> anyhow::Result<String> {
-    Ok(hex::encode(fresh()?))
-}
-
 fn create(path: &Path, mode: u32, text: &str) -> anyhow::Result<()> {
     let mut options = File::options();
     #[cfg(unix)]
@@ -72,6 +54,12 @@ fn create(path: &Path, mode: u32, text: &str) -> anyhow::Result<()> {
     let file = options.write(true).create_new(true).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes()))
         .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Whether `file` is in the folder that a template ships as its layer.
+fn is_shipped(file: &Path) -> bool {
+    let is_layer = |up: &Path| up.ends_with("config") && up.join("../template.yaml").exists();
+    std::path::absolute(file).is_ok_and(|file| file.ancestors().any(is_layer))
 }
 
 impl Options {
@@ -102,6 +90,12 @@ impl Options {
         ensure!(
             !file.exists() && file != self.config,
             "the secrets would replace {}; move it away, or name another --config",
+            file.display()
+        );
+        ensure!(
+            !is_shipped(&file),
+            "`sam deploy` uploads all of that folder, so {} must not hold secrets there; \
+             name a --config elsewhere, or give --stack",
             file.display()
         );
         let text = format!(

@@ -7,6 +7,8 @@ pub mod dev;
 pub mod embedded;
 pub mod init;
 pub mod ops;
+pub mod print;
+mod random;
 pub mod sandbox;
 pub mod send;
 pub mod standin;

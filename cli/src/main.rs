@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use paylatch::{check, completions, demo, dev, init, ops, sandbox, send};
+use paylatch::{check, completions, demo, dev, init, ops, print, sandbox, send};
 
 /// Receives payment webhooks and has a shop fulfil each paid order once
 #[derive(Parser)]
@@ -45,7 +45,7 @@ async fn main() -> ExitCode {
             // A reader that has had enough, such as `head`, needs no message.
             let cause = error.root_cause().downcast_ref::<std::io::Error>();
             if cause.is_none_or(|cause| cause.kind() != std::io::ErrorKind::BrokenPipe) {
-                eprintln!("error: {}", ops::print::safe(&format!("{error:#}")));
+                eprintln!("error: {}", print::safe(&format!("{error:#}")));
             }
             ExitCode::FAILURE
         },

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::header::{CONNECTION, HOST, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{Request, StatusCode};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use serde_json::{Value, json};
 
 use crate::embedded::{ANY_LOOPBACK_PORT, Queue, Table};

@@ -48,7 +48,8 @@
 //!
 //! What these pages do not show is public only for the `paylatch` command, and may change freely.
 //!
-//! Dependencies point one way: [`rules`] ← `providers` ← [`pipeline`] ← `adapters` and [`embed`].
+//! Dependencies point one way: [`rules`] ← `providers` ← [`config`] ← [`pipeline`] ← `adapters`
+//! and [`embed`].
 //! The pipeline reaches the outside only through the traits in [`ports`], so the same code runs on
 //! AWS, in the local server and in the simulator.
 

@@ -123,6 +123,12 @@ pub enum StoreError {
     Unavailable(#[source] Cause),
 }
 
+/// The most bytes that a store keeps of a document. DynamoDB's limit is 409,600 for the whole item,
+/// and a new one must leave room to grow, or it could be stored and then never finished.
+pub(crate) fn max_document(expected: Option<Version>) -> usize {
+    if expected.is_some() { 404_000 } else { 390_000 }
+}
+
 #[async_trait]
 pub trait Store: Send + Sync {
     /// A strongly consistent read.

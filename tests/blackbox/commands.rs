@@ -7,7 +7,7 @@ use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::shop::{FULFILL, Kind};
 use paylatch::standin::stableops::Fault;
 use paylatch::standin::{Client, Shop, StableOps};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 
 use crate::harness::binary::{BINARY, Dev, sealed};
 use crate::harness::{Setup, until};

@@ -10,7 +10,7 @@ use paylatch::dev::{Outside, Server};
 use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::shop::{Answer, FULFILL, Kind};
 use paylatch::standin::{Client, MemoryVault, Shop, StableOps};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

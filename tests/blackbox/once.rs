@@ -127,6 +127,18 @@ async fn every_arrival_order_gives_the_same_order_even_while_the_api_lags() {
 }
 
 #[tokio::test]
+async fn signed_finality_heeds_a_refund_though_the_api_lags() {
+    let world = with_plain_shop().await;
+    let id = world.stableops.create("o-1", "25.00");
+    let [.., finalized] = world.stableops.pay(&id);
+    let (refund, _) = world.stableops.refund(&id, "25.00");
+    world.stableops.advance_refund(&refund, "succeeded");
+    world.stableops.edit(&id, |order| order["status"] = "confirmed".into());
+    world.deliver(&finalized).await;
+    assert_eq!(world.status("o-1").await, "held refunded");
+}
+
+#[tokio::test]
 async fn a_reverted_transfer_fulfils_only_once_it_is_mined_again_and_final() {
     let world = with_plain_shop().await;
     let id = world.stableops.create("o-1", "25.00");

@@ -1,10 +1,13 @@
 //! What each answer of a URL target leads to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::Shop;
 use paylatch::standin::shop::{Answer, FULFILL, Kind};
+use paylatch_core::pipeline::Receiver;
+use paylatch_core::pipeline::operator::Operator;
 use paylatch_core::ports::Clock;
 use paylatch_core::rules::time::{DAY, HOUR, MINUTE};
 use serde_json::json;
@@ -163,6 +166,23 @@ async fn retries_slow_down_bypass_the_queue_and_end_after_three_days() {
     let calls = world.shop.calls(FULFILL).len();
     world.reconcile_after(DAY).await;
     assert_eq!(world.shop.calls(FULFILL).len(), calls);
+}
+
+#[tokio::test]
+async fn a_pause_does_not_use_up_the_days_of_retries() {
+    let world = World::new().await;
+    world.shop.always(FULFILL, Answer::status(503));
+    world.deliver(&world.stableops.paid("o-1", "25.00")).await;
+    let config = Setup::default().toml(&world.stableops, &world.shop).parse().unwrap();
+    let operator = Operator::new(Receiver::new(Arc::new(config), world.ports()));
+    for (paused, wait) in [(true, 4 * DAY), (false, HOUR)] {
+        operator.set_paused(paused, &operator.act("ann", "outage").unwrap()).await.unwrap();
+        world.reconcile_after(wait).await;
+    }
+    assert_eq!(world.shop.calls(FULFILL).len(), 3);
+    assert_eq!(world.status("o-1").await, "fulfilling");
+    world.reconcile_after(3 * DAY).await;
+    assert_eq!(world.status("o-1").await, "held gave_up");
 }
 
 #[tokio::test]

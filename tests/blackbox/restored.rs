@@ -40,6 +40,12 @@ async fn a_restored_table_calls_nobody_until_it_is_resumed() {
     world.deliver(&world.stableops.paid("before", "25.00")).await;
     world.assert_fulfilled_once("before").await;
 
+    let config = Setup::default().toml(&world.stableops, &world.shop).parse().unwrap();
+    let operator = Operator::new(Receiver::new(Arc::new(config), named("restored")));
+    world.store.take_writes();
+    assert!(operator.paused().await.unwrap().is_some());
+    assert!(world.store.take_writes().is_empty(), "looking must change nothing");
+
     world.deploy_on(Setup::default(), named("restored")).await;
     world.deliver(&world.stableops.paid("after", "25.00")).await;
     world.reconcile_after(Duration::from_secs(60)).await;
@@ -47,8 +53,6 @@ async fn a_restored_table_calls_nobody_until_it_is_resumed() {
     let pause = world.pipeline().receiver().paused().await.unwrap().unwrap();
     assert!(pause.reason.contains("restored from first"), "{pause:?}");
 
-    let config = Setup::default().toml(&world.stableops, &world.shop).parse().unwrap();
-    let operator = Operator::new(Receiver::new(Arc::new(config), named("restored")));
     assert!(operator.set_paused(false, &operator.act("ann", "imported").unwrap()).await.unwrap());
     world.deploy_on(Setup::default(), named("restored")).await;
     world.reconcile_after(Duration::from_secs(60)).await;

@@ -10,7 +10,18 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from local_stack import ROOT, SHOP_SECRET, paylatch_dev, recorder, send, serving, stripe_standin
+from local_stack import (
+    API_TOKEN,
+    ROOT,
+    SHOP_SECRET,
+    Paylatch,
+    paylatch_dev,
+    recorder,
+    send,
+    serving,
+    stripe_standin,
+    wait_until,
+)
 from standardwebhooks import Webhook
 
 SHOPS = {
@@ -112,3 +123,19 @@ def test_a_shop_without_a_secret_does_not_start(command, tmp_path, monkeypatch):
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=30)
     assert ended.returncode == 1
     assert "set SHOP_SECRET" in ended.stderr
+
+
+def test_the_trial_pays_an_order_with_no_provider(shop, paylatch_bin, tmp_path):
+    text = (ROOT / "examples/trial.toml").read_text()
+    config = tmp_path / "paylatch.toml"
+    config.write_text(text.replace("http://127.0.0.1:3000/fulfill", shop))
+    variables = {"SHOP_SECRET": SHOP_SECRET, "API_TOKEN": API_TOKEN, "HOOK_SECRET": "trial"}
+    dev = [paylatch_bin, "dev", "--config", config, "--data", tmp_path, "--listen", "127.0.0.1:0"]
+    with serving(dev, variables) as url:
+        pay = [paylatch_bin, "send", "trial", "--config", config, "--order", "order-7"]
+        for _ in range(2):
+            subprocess.run([*pay, "--url", f"{url}/webhooks/trial"], env=variables, check=True)
+        order = Paylatch(url)
+        order.await_order("order-7", status="fulfilled")
+        wait_until(lambda: len(order.api("GET", "/orders/order-7").json()["payments"]) == 2)
+    assert [row[0] for row in shipments(tmp_path)] == ["order-7"]

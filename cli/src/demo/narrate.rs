@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write, stdout};
 
 use http::StatusCode;
+use paylatch_core::rules::ids::EventId;
 use serde_json::Value;
 
 use super::stage::{Actor, Deed, Record, status};
@@ -127,7 +128,7 @@ fn happening(line: &Value, order: &Value) -> String {
             let mut payments = order["payments"].as_array().into_iter().flatten();
             let payment = payments.find(|p| p["id"] == line["payment"]).unwrap_or(&Value::Null);
             let [id, amount, currency] = ["id", "amount", "currency"].map(|f| text(payment, f));
-            let is_found = text(line, "event_id").starts_with("found_");
+            let is_found = EventId::new(text(line, "event_id")).is_ok_and(|id| id.is_found());
             let how = if is_found { " (found by the reconciler)" } else { "" };
             format!("payment {id} of {amount} {currency} is {}{how}", text(line, "state"))
         }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use http::{Method, Request};
-use paylatch_core::adapters::{AwsInvoker, LazyAws, SystemClock};
+use paylatch_core::adapters::{AwsInvoker, LazyAws};
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::table::Lane;
 use paylatch_core::ports::{Clock, Index};
 use paylatch_core::rules::time::{DAY, Time};

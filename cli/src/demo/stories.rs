@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::Clock;
 use serde_json::json;
 

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use paylatch_core::adapters::{AwsInvoker, AwsVault, Https, LazyAws, SystemClock, logging};
+use anyhow::{Context, anyhow, ensure};
+use paylatch_core::adapters::{AwsInvoker, AwsVault, Https, LazyAws, logging};
 use paylatch_core::config::Config;
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::{Pipeline, Ports, Receiver};
 use paylatch_core::ports::{Invoker, Vault};
 use paylatch_core::rules::time::MINUTE;
@@ -45,7 +46,13 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let config = Config::load(&options.config)?;
+    let file = &options.config;
+    ensure!(
+        file.exists(),
+        "there is no {}; run `paylatch init`, or give --config FILE",
+        file.display()
+    );
+    let config = Config::load(file)?;
     logging::init(std::io::stderr);
     let aws = LazyAws::default();
     let vault = Arc::new(AwsVault::new(aws.clone()));
@@ -100,6 +107,8 @@ impl Server {
         listen: SocketAddr,
         reconcile_every: Option<Duration>,
     ) -> anyhow::Result<Self> {
+        // First, so that a second server on the same port leaves the data as it is.
+        let listener = embedded::listen(listen).await?;
         let table = embedded::Table::start(data, ANY_LOOPBACK_PORT).await?;
         let queue = embedded::Queue::start(ANY_LOOPBACK_PORT).await?;
         let ports = Ports {
@@ -113,7 +122,6 @@ impl Server {
         receiver.begin().await?;
         let pipeline = Pipeline::new(receiver, outside.invoker);
         let pipeline = Arc::new(pipeline.with_wait_cap(reconcile_every.unwrap_or(Duration::MAX)));
-        let listener = embedded::listen(listen).await?;
         let address = listener.local_addr()?;
         let mut tasks = JoinSet::new();
         tasks.spawn(routes::serve(listener, pipeline.clone()));

@@ -11,8 +11,8 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use futures::StreamExt;
 use http::StatusCode;
-use paylatch_core::adapters::SystemClock;
-use paylatch_core::pipeline::{MAX_BODY_BYTES, Pipeline, Request, is_api_path};
+use paylatch_core::local::SystemClock;
+use paylatch_core::pipeline::{MAX_BODY_BYTES, Pipeline};
 use paylatch_core::ports::Clock;
 use tokio::net::TcpListener;
 
@@ -38,21 +38,8 @@ async fn handle(
         return StatusCode::BAD_REQUEST.into_response();
     };
     // A task of its own, because a function is not stopped when its caller hangs up.
-    let function = tokio::spawn(async move {
-        let (method, path, headers) = (&head.method, head.uri.path(), &head.headers);
-        let mut query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-        let challenge = query.find(|(name, _)| name == "challenge").map(|(_, value)| value);
-        let request = Request {
-            method,
-            path,
-            challenge: challenge.as_deref(),
-            headers,
-            body: &body,
-            received_at,
-        };
-        let receiver = pipeline.receiver();
-        if is_api_path(path) { receiver.api(request).await } else { receiver.ingest(request).await }
-    });
+    let function =
+        tokio::spawn(async move { pipeline.receiver().handle(&head, &body, received_at).await });
     function.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE).into_response()
 }
 

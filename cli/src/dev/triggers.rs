@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_sqs::types::DeleteMessageBatchRequestEntry;
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::config::FUNCTION_TIMEOUT;
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::Pipeline;
 use paylatch_core::ports::{Clock, describe};
 use tokio::task::JoinSet;
@@ -13,8 +14,6 @@ use tokio::time::MissedTickBehavior;
 use super::doorbell::SWEEP;
 use crate::embedded::Queue;
 
-/// As the template gives the worker and the reconciler.
-const FUNCTION_TIMEOUT: Duration = Duration::from_secs(90);
 /// Counted in messages, not batches, so that a backlog takes no more memory than a trickle can.
 const JOBS: usize = 32;
 /// Runs overlap, so that one slow call does not hold up the next sweep.

@@ -11,14 +11,14 @@ use paylatch_core::ports::Queue;
 use paylatch_core::rules::ids::OrderId;
 use paylatch_core::rules::money::Amount;
 use paylatch_core::rules::order::Ruling;
+use paylatch_core::rules::time::Time;
 use serde_json::json;
 
-use super::print::{line, safe};
-use super::site::{Place, Reason, Site, Unused, quoted};
+use super::site::{Place, Reason, Site, Unused};
 use super::story::{self, ANY_ORDER, Story};
-use super::when::FOR_EVER;
 use super::{find, show, status};
 use crate::dev::doorbell::SWEEP;
+use crate::print::{line, quoted, safe};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("ruling").required(true).args(["fulfill", "mark_fulfilled", "reject"]))]
@@ -156,6 +156,9 @@ impl Assign {
 pub struct Dismiss {
     /// An id that `list --attention` shows
     id: String,
+    /// Dismiss every one that has this id, such as events of two sources
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
     why: Reason,
     #[command(flatten)]
@@ -178,6 +181,12 @@ impl Dismiss {
         // One kind at a time: an order and an event may share an id by chance.
         let kind = first.kind;
         listed.retain(|(_, story)| story.kind == kind);
+        ensure!(
+            listed.len() == 1 || self.all,
+            "{id} names {} that need attention; see them with `{}`, and add --all to dismiss each",
+            listed.len(),
+            site.command("show", &[id], "")
+        );
         let (operator, act) = (&site.operator, site.act(&self.why.reason).await?);
         let work = async {
             for (key, story) in &listed {
@@ -209,7 +218,7 @@ impl Switch {
     pub async fn run(self, paused: bool) -> anyhow::Result<()> {
         let site = self.place.open_or(if paused { Unused::Begin } else { Unused::Refuse }).await?;
         let (operator, act) = (&site.operator, site.act(&self.why.reason).await?);
-        let (parked, _) = status::due(&site, &[Lane::Parked], FOR_EVER).await?;
+        let (parked, _) = status::due(&site, &[Lane::Parked], Time::MAX).await?;
         let command = if paused { "pause" } else { "resume" };
         let changed =
             operator.journalled(&act, command.into(), operator.set_paused(paused, &act)).await?;

@@ -14,9 +14,9 @@ use paylatch_core::rules::payment::State;
 use paylatch_core::rules::time::Time;
 use serde::Serialize;
 
-use super::print::{JsonArray, safe};
 use super::site::{Place, Site};
 use super::when::Span;
+use crate::print::{JsonArray, safe};
 
 #[derive(clap::Args)]
 pub struct Options {

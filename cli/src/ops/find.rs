@@ -1,28 +1,45 @@
-//! Finds whatever an id names, by keys and one index, never by a scan.
+//! Finds whatever an id names, by keys and indexes, never by a scan.
 
 use std::collections::BTreeSet;
+use std::future::ready;
 
 use anyhow::ensure;
 use futures::future::{try_join, try_join_all};
 use futures::{StreamExt, TryStreamExt};
-use paylatch_core::pipeline::chain::records::{account_key, address_key, transaction_key};
+use paylatch_core::pipeline::chain::records::{address_key, disabled_key, transaction_key};
 use paylatch_core::pipeline::operator::journal_key;
-use paylatch_core::pipeline::records::{event_key, key, order_key, payment_key};
-use paylatch_core::ports::Key;
+use paylatch_core::pipeline::records::{Job, account_key, event_key, order_key, payment_key};
+use paylatch_core::pipeline::table::List;
+use paylatch_core::ports::{Index, Key};
 use paylatch_core::rules::ids::{AccountId, EventId, OrderId, PaymentId, PaymentKey, TxId};
+use paylatch_core::rules::time::Time;
 
 use super::site::Site;
 use super::story::{self, Story};
 
 /// A batch of deposits can lead to thousands of orders.
 const MOST_STORIES: usize = 100;
+/// How many of the oldest stuck events are searched for an id that names nothing else.
+const MOST_STUCK: usize = 10_000;
 
 /// The things that `id` names, an order first. A payment may be named as `provider:id`.
 pub async fn named(site: &Site, id: &str) -> anyhow::Result<Vec<(Key, Story)>> {
     let (direct, indirect) = try_join(tell(site, keys(site, id)), looked_up(site, id)).await?;
     let is_new = |key: &Key| direct.iter().all(|(known, _)| known != key);
     let indirect = tell(site, indirect.into_iter().filter(is_new).collect()).await?;
-    Ok(direct.into_iter().chain(indirect).collect())
+    let found: Vec<_> = direct.into_iter().chain(indirect).collect();
+    if found.is_empty() { stranded(site, id).await } else { Ok(found) }
+}
+
+/// A stuck event may be of a source that is configured no more, and so have a key that we cannot guess.
+async fn stranded(site: &Site, id: &str) -> anyhow::Result<Vec<(Key, Story)>> {
+    let stuck = site.table().entries(Index::List, List::Stuck.group().into(), Time::MAX);
+    let keys = stuck.take(MOST_STUCK).map_ok(|entry| entry.key);
+    let keys =
+        keys.try_filter(|key| ready(Job::of(key) == Some(Job::Event) && key.pk.ends_with(id)));
+    let mut found = tell(site, keys.try_collect().await?).await?;
+    found.retain(|(_, story)| story.id == id);
+    Ok(found)
 }
 
 /// What `id` names, and all that this leads to: an event's payments, and their orders.
@@ -65,7 +82,7 @@ fn keys(site: &Site, id: &str) -> Vec<Key> {
             keys.insert(address_key(chain, &address));
         }
         if let Some(chain) = source.provider.chain() {
-            keys.extend((chain.profile().name == id).then(|| key(format!("disabled#{id}"))));
+            keys.extend((chain.profile().name == id).then(|| disabled_key(id)));
             let hashes = spellings(id).into_iter().flat_map(TxId::new);
             keys.extend(hashes.map(|hash| transaction_key(chain.profile().name, &hash)));
         }

@@ -10,13 +10,14 @@ use paylatch_core::pipeline::records::Job;
 use paylatch_core::pipeline::table::List;
 use paylatch_core::ports::{Index, Key};
 use paylatch_core::rules::order::{Order, Status};
+use paylatch_core::rules::time::Time;
 use paylatch_core::rules::verdict::Hold;
 use serde::de::DeserializeOwned;
 
-use super::print::{JsonArray, Progress, line, table};
 use super::site::{Place, Site};
 use super::story::{self, Story};
-use super::when::{self, FOR_EVER, Span};
+use super::when::{self, Span};
+use crate::print::{JsonArray, Progress, line, table};
 
 const READS_AT_ONCE: usize = 32;
 const TABLE_ROWS: usize = 100;
@@ -33,7 +34,7 @@ pub struct Options {
 }
 
 #[derive(Default, clap::Args)]
-#[command(group = clap::ArgGroup::new("list").args(["unmatched", "surplus", "stuck", "attention", "actions"]).multiple(true).conflicts_with_all(["status", "hold"]))]
+#[command(group = clap::ArgGroup::new("list").args(["unmatched", "reversed", "surplus", "stuck", "attention", "actions"]).multiple(true).conflicts_with_all(["status", "hold"]))]
 pub struct Filter {
     /// Orders that are open, fulfilling, fulfilled, held, closed or reversed
     #[arg(long, value_parser = word::<Status>)]
@@ -44,6 +45,9 @@ pub struct Filter {
     /// Final payments that name no order
     #[arg(long)]
     pub unmatched: bool,
+    /// Reversed orders that have not been dismissed
+    #[arg(long)]
+    pub reversed: bool,
     /// Fulfilled orders that were paid too much
     #[arg(long)]
     pub surplus: bool,
@@ -54,7 +58,7 @@ pub struct Filter {
     #[arg(long)]
     pub attention: bool,
     /// Operators' changes: who, when and why
-    #[arg(long, conflicts_with_all = ["unmatched", "surplus", "stuck", "attention"])]
+    #[arg(long, conflicts_with_all = ["unmatched", "reversed", "surplus", "stuck", "attention"])]
     pub actions: bool,
     #[command(flatten)]
     pub span: Span,
@@ -70,7 +74,7 @@ impl Filter {
         let is_wanted = |list: &List| match list {
             _ if self.attention => true,
             List::Held => self.hold.is_some() || self.status == Some(Status::Held),
-            List::Reversed => self.status == Some(Status::Reversed),
+            List::Reversed => self.reversed,
             List::Unmatched => self.unmatched,
             List::Surplus => self.surplus,
             List::Stuck => self.stuck,
@@ -104,7 +108,7 @@ impl Filter {
         group: &'a str,
     ) -> BoxStream<'a, anyhow::Result<(Key, Story)>> {
         let mut progress = Progress::new("read");
-        let entries = site.table().entries(index, group.into(), FOR_EVER).err_into();
+        let entries = site.table().entries(index, group.into(), Time::MAX).err_into();
         let reads =
             entries.try_filter(|entry| ready(self.span.holds(entry.at))).map_ok(move |entry| {
                 progress.add(1);
@@ -136,7 +140,7 @@ impl Filter {
 }
 
 /// The latest `limit` of `stories`, newest first, and how many there were.
-pub async fn latest(
+async fn latest(
     mut stories: BoxStream<'_, anyhow::Result<(Key, Story)>>,
     limit: usize,
 ) -> anyhow::Result<(Vec<Story>, usize)> {
@@ -175,7 +179,7 @@ pub async fn run(Options { filter, limit, place }: Options) -> anyhow::Result<()
     })
 }
 
-pub fn rows(stories: &[Story]) -> io::Result<()> {
+fn rows(stories: &[Story]) -> io::Result<()> {
     if stories.is_empty() {
         return line("Nothing matches.");
     }

@@ -5,17 +5,16 @@ mod console;
 mod dead_letters;
 mod doctor;
 mod export;
-pub mod find;
+mod find;
 mod import;
-pub mod list;
-pub mod print;
+mod list;
 mod reconcile;
 mod replay;
 mod show;
-pub mod site;
+mod site;
 mod stack;
-pub mod status;
-pub mod story;
+mod status;
+mod story;
 mod when;
 
 #[derive(clap::Subcommand)]

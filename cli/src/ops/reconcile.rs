@@ -7,9 +7,9 @@ use paylatch_core::ports::describe;
 use paylatch_core::rules::time::Time;
 use serde::Serialize;
 
-use super::print::{Progress, line, table};
-use super::site::{Place, Site};
+use super::site::{Place, ReasonOrDryRun, Site};
 use super::when;
+use crate::print::{Progress, line, table};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -19,12 +19,8 @@ pub struct Options {
     /// Only this source
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
-    /// Only show what would be taken in
-    #[arg(long)]
-    dry_run: bool,
-    /// Why; it is recorded with your name and the time
-    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
-    reason: Option<String>,
+    #[command(flatten)]
+    why: ReasonOrDryRun,
     #[command(flatten)]
     place: Place,
 }
@@ -56,7 +52,11 @@ impl Options {
                 0 => {}
                 _ => pages.add(1),
             };
-            match site.operator.pipeline().relist(source, self.since, self.dry_run, progress).await
+            match site
+                .operator
+                .pipeline()
+                .relist(source, self.since, self.why.dry_run, progress)
+                .await
             {
                 Ok(findings) => found
                     .extend(findings.into_iter().map(|finding| Found { source: name, finding })),
@@ -77,7 +77,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     ensure!(!sources.is_empty(), "no source has an api_key, so none can be listed");
     let mut found = Vec::new();
     let work = options.list(&site, &sources, &mut found);
-    let result = match options.reason.as_ref().filter(|_| !options.dry_run) {
+    let result = match options.why.reason() {
         Some(reason) => {
             let since = options.since.map(|since| format!(" --since {since}")).unwrap_or_default();
             site.operator
@@ -95,7 +95,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         match found.len() {
             0 if result.is_err() => Ok(()),
             0 => line("The providers have nothing new."),
-            count if options.dry_run => {
+            count if options.why.dry_run => {
                 line(format!("This is a dry run: {count} would be taken in."))
             }
             count => line(format!("Stored {count} for the worker.")),

@@ -20,10 +20,10 @@ use tokio::time::MissedTickBehavior;
 use super::dead_letters::Queues;
 use super::find;
 use super::list::Filter;
-use super::print::{Progress, line, table};
 use super::site::{Place, Site};
 use super::story::{self, Story};
 use super::when::{self, Span};
+use crate::print::{Progress, line, table};
 
 /// One replay takes this many at most, so that its preview fits in memory.
 const MOST: usize = 100_000;

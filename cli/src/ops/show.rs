@@ -5,10 +5,10 @@ use std::io;
 use anyhow::bail;
 use serde::Serialize;
 
-use super::print::{line, table};
 use super::site::Place;
 use super::story::Story;
 use super::{find, when};
+use crate::print::{line, table};
 
 #[derive(clap::Args)]
 pub struct Options {

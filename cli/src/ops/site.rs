@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use paylatch_core::adapters::{AwsVault, DynamoStore, Https, LazyAws, SqsQueue, SystemClock};
+use paylatch_core::adapters::{AwsVault, DynamoStore, Https, LazyAws, SqsQueue};
 use paylatch_core::config::{Config, Source};
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::operator::Operator;
 use paylatch_core::pipeline::table::Table;
 use paylatch_core::pipeline::{Ports, Receiver, published_config};
@@ -14,10 +15,11 @@ use paylatch_core::ports::{Item, Queue, Vault};
 use paylatch_core::rules::act::Act;
 use paylatch_core::rules::ids::Mode;
 
-use super::print::{Output, Progress, note, safe};
 use super::stack::{self, Stack};
+use crate::check;
 use crate::dev::doorbell::Doorbell;
 use crate::embedded::{self, ANY_LOOPBACK_PORT};
+use crate::print::{Output, Progress, note, quoted};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where")]
@@ -29,7 +31,7 @@ pub struct Place {
     /// A local server's folder; the server may be running
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Another table than the stack's, such as one just restored
+    /// Another table than the stack's, which the stack's OperatorPolicy does not cover
     #[arg(long, value_name = "NAME", conflicts_with = "data")]
     table: Option<String>,
     /// The configuration, if not the one that last ran there
@@ -45,6 +47,23 @@ pub struct Reason {
     /// Why; it is recorded with your name and the time
     #[arg(long, value_name = "TEXT")]
     pub reason: String,
+}
+
+#[derive(clap::Args)]
+pub struct ReasonOrDryRun {
+    /// Only check and show; change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Why; it is recorded with your name and the time
+    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
+    reason: Option<String>,
+}
+
+impl ReasonOrDryRun {
+    /// `None` in a dry run.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref().filter(|_| !self.dry_run)
+    }
 }
 
 pub struct Site {
@@ -152,19 +171,6 @@ async fn open_data(directory: &Path, unused: Unused) -> anyhow::Result<DynamoSto
     Ok(DynamoStore::new(aws_sdk_dynamodb::Client::from_conf(config), embedded::NAME.into()))
 }
 
-/// One word for a POSIX shell, whatever a payer or a shop put in it.
-pub fn quoted(word: &str) -> String {
-    if safe(word) == word {
-        return shlex::try_quote(word).unwrap_or_default().into();
-    }
-    // It cannot be printed as it is, so the shell is told its bytes.
-    let spell = |byte: u8| match byte.is_ascii_alphanumeric() {
-        true => char::from(byte).into(),
-        false => format!("\\{byte:03o}"),
-    };
-    format!("\"$(printf '{}')\"", word.bytes().map(spell).collect::<String>())
-}
-
 impl Site {
     pub fn config(&self) -> &Config {
         self.operator.receiver().config()
@@ -175,9 +181,7 @@ impl Site {
     }
 
     pub fn source(&self, name: &str) -> anyhow::Result<&Source> {
-        let names: Vec<&str> = self.config().sources.keys().map(|name| name.as_str()).collect();
-        let unknown = || format!("there is no source {name}; there are: {}", names.join(", "));
-        self.config().source(name).with_context(unknown)
+        check::source(self.config(), name)
     }
 
     /// Names a change: by the AWS identity on a stack, and by the login name elsewhere.

@@ -6,7 +6,7 @@ use std::io;
 
 use futures::future::{try_join_all, try_join5};
 use futures::stream::{self, StreamExt, TryStreamExt};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::SourceHealth;
 use paylatch_core::pipeline::table::{Lane, List};
 use paylatch_core::ports::{Clock, Entry, Index};
@@ -16,9 +16,9 @@ use paylatch_core::rules::time::Time;
 use serde::Serialize;
 
 use super::dead_letters::Queues;
-use super::print::{line, table};
 use super::site::{Place, Site};
-use super::when::{FOR_EVER, with_age};
+use super::when::with_age;
+use crate::print::{line, table};
 
 /// A count stops here, so that the answer comes quickly in the worst of incidents.
 const MOST_COUNTED: usize = 10_000;
@@ -90,7 +90,7 @@ pub async fn of(site: &Site) -> anyhow::Result<Status> {
     let lists = List::ALL.map(|list| async move {
         anyhow::Ok((
             list.group(),
-            count(site, Index::List, vec![list.group().into()], FOR_EVER).await?.0,
+            count(site, Index::List, vec![list.group().into()], Time::MAX).await?.0,
         ))
     });
     let sources = site.config().sources.values().map(|source| async {
@@ -104,14 +104,17 @@ pub async fn of(site: &Site) -> anyhow::Result<Status> {
     };
     let ((backlog, oldest_due), (parked, _), lists, sources, dead_letters) = try_join5(
         due(site, &[Lane::Work, Lane::Later], SystemClock.now()),
-        due(site, &[Lane::Parked], FOR_EVER),
+        due(site, &[Lane::Parked], Time::MAX),
         try_join_all(lists),
         try_join_all(sources.collect::<Vec<_>>()),
         dead_letters,
     )
     .await?;
-    let paused =
-        receiver.paused().await?.map(|act| Pause { at: act.at, by: act.by, reason: act.reason });
+    let paused = site.operator.paused().await?.map(|act| Pause {
+        at: act.at,
+        by: act.by,
+        reason: act.reason,
+    });
     let (mode, lists) = (site.config().mode, lists.into_iter().collect());
     let running = site.doorbell.as_ref().map(|doorbell| doorbell.queue_url().is_some());
     Ok(Status { mode, running, paused, backlog, oldest_due, parked, dead_letters, lists, sources })

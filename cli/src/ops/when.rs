@@ -1,10 +1,8 @@
 //! Times, as an operator types and reads them. All are UTC.
 
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::Clock;
 use paylatch_core::rules::time::Time;
-
-pub const FOR_EVER: Time = Time::from_millis(i64::MAX);
 
 /// Reads `2027-01-02T09:00:00Z`, a date, or how long ago.
 pub fn parse(text: &str) -> Result<Time, &'static str> {

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, bail};
 use http::HeaderName;
-use paylatch_core::adapters::SystemClock;
 use paylatch_core::config::Source;
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::Clock;
 use paylatch_core::rules::ids::{EventId, OrderId};
 use paylatch_core::rules::money::{Amount, Currency};
@@ -93,8 +93,7 @@ impl<'a> Sample<'a> {
 
     /// The same for the same event id, so that a duplicate is about the same object.
     fn digest(&self) -> String {
-        let digest = ring::digest::digest(&ring::digest::SHA256, self.id.as_bytes());
-        digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(ring::digest::digest(&ring::digest::SHA256, self.id.as_bytes()))
     }
 
     pub fn object(&self, prefix: &str) -> String {

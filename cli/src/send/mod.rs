@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use http::Request;
-use paylatch_core::adapters::{AwsVault, LazyAws, SystemClock};
+use paylatch_core::adapters::{AwsVault, LazyAws};
 use paylatch_core::config::{Config, Source};
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::{Clock, Vault};
 use paylatch_core::rules::ids::Mode;
 use paylatch_core::secret::Secret;
@@ -19,6 +20,7 @@ use paylatch_core::secret::Secret;
 use self::events::{Details, Sample};
 use self::settings::Settings;
 use self::signing::PrivateKey;
+use crate::check;
 use crate::standin::{Client, Webhook};
 
 /// Where `paylatch dev` listens unless told otherwise.
@@ -58,10 +60,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         "{} is in live mode, where a made-up event could ship a real order; use a test configuration",
         options.config.display()
     );
-    let source = config.source(&options.source).with_context(|| {
-        let names: Vec<&str> = config.sources.keys().map(|name| name.as_str()).collect();
-        format!("there is no source {}; use one of {}", options.source, names.join(", "))
-    })?;
+    let source = check::source(&config, &options.source)?;
     let now = SystemClock.now();
     let settings = Settings::of(&String::from_utf8(read(&options.config)?)?, &options.source)?;
     let mut webhook = Sample::new(source, &settings, &options.details, now)?.webhook()?;

@@ -1,7 +1,8 @@
 //! Verifies and records webhooks.
 
 use paylatch_core::adapters::function::{self, Setup};
-use paylatch_core::adapters::{Metrics, SystemClock, gateway};
+use paylatch_core::adapters::{Metrics, gateway};
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::Clock;
 
 fn main() -> std::process::ExitCode {

@@ -1,8 +1,9 @@
 //! Resumes what is due and finds what no webhook brought.
 
 use lambda_runtime::{Error, LambdaEvent, service_fn};
+use paylatch_core::adapters::Metrics;
 use paylatch_core::adapters::function::{self, Setup};
-use paylatch_core::adapters::{Metrics, SystemClock};
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::Clock;
 use serde::de::IgnoredAny;
 

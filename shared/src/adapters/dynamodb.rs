@@ -17,6 +17,7 @@ use super::Aws;
 use super::aws::client_config;
 use crate::ports::{
     Cause, Entries, Entry, Index, Item, Key, Mark, Put, Query, Store, StoreError, Version,
+    max_document,
 };
 use crate::rules::time::Time;
 
@@ -24,10 +25,6 @@ type Attributes = HashMap<String, AttributeValue>;
 
 /// Writes are billed by the kilobyte. A shorter document fits in one as it is, and stays readable.
 const COMPRESS_ABOVE: usize = 700;
-/// DynamoDB's limit is 409,600 bytes for everything.
-const MAX_DOCUMENT: usize = 404_000;
-/// A new item must leave room to grow, or it could be stored and then never finished.
-const MAX_NEW_DOCUMENT: usize = 390_000;
 
 pub struct DynamoStore {
     pub(super) client: Client,
@@ -73,12 +70,11 @@ impl Store for DynamoStore {
     }
 
     async fn put(&self, item: &Item, expected: Option<Version>) -> Result<Put, StoreError> {
-        let limit = if expected.is_some() { MAX_DOCUMENT } else { MAX_NEW_DOCUMENT };
         let put = self
             .client
             .put_item()
             .table_name(&self.table)
-            .set_item(Some(item_attributes(item, limit)?))
+            .set_item(Some(item_attributes(item, max_document(expected))?))
             .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld);
         let put = match expected {
             Some(Version(version)) => put

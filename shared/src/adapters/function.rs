@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::aws::variable;
-use super::{Aws, AwsInvoker, AwsVault, DynamoStore, Https, SqsQueue, SystemClock, logging};
+use super::{Aws, AwsInvoker, AwsVault, DynamoStore, Https, SqsQueue, logging};
 use crate::config::Config;
+use crate::local::SystemClock;
 use crate::pipeline::{Pipeline, Ports, Receiver};
 use crate::ports::{Cause, Key, Store, describe};
 use crate::rules::time::Time;

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::{Deserialize, Serialize};
 
-use super::SystemClock;
+use crate::local::SystemClock;
 use crate::pipeline::{Request, Response, is_api_path};
 use crate::ports::Clock;
 use crate::rules::time::Time;

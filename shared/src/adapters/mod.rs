@@ -24,5 +24,3 @@ pub use invoker::AwsInvoker;
 pub use metrics::Metrics;
 pub use sqs::SqsQueue;
 pub use vault::AwsVault;
-
-pub use crate::local::SystemClock;

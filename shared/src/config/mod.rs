@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 pub use source::Source;
-pub use target::{Destination, Target};
+pub use target::{Destination, FUNCTION_TIMEOUT, Target};
 
 use crate::rules::ids::{Mode, SourceName};
 use crate::secret::SecretRef;
@@ -63,11 +63,7 @@ impl Config {
         top.allow(&["mode", "sources", "fulfill", "notify", "api"])?;
         let mode =
             top.require("mode", "mode = \"test\" or mode = \"live\" above the first table")?;
-        let mode = match mode.text()? {
-            "test" => Mode::Test,
-            "live" => Mode::Live,
-            _ => return Err(mode.error("must be \"test\" or \"live\"")),
-        };
+        let mode = mode.choice(&[("test", Mode::Test), ("live", Mode::Live)])?;
         let listed =
             top.require("sources", "a [sources.<name>] table for each webhook endpoint")?;
         let mut sources = BTreeMap::new();

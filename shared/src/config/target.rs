@@ -10,7 +10,9 @@ use crate::settings::{ConfigError, Section, Setting, read_url};
 
 const KEYS: &[&str] = &["url", "lambda", "queue", "secret", "timeout", "concurrency"];
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A call and its lease must fit in the 90 s that the template gives a function.
+/// What the template gives the worker and the reconciler.
+pub const FUNCTION_TIMEOUT: Duration = Duration::from_secs(90);
+/// A call and its lease must fit in [`FUNCTION_TIMEOUT`].
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_CONCURRENCY: u32 = 10;
 

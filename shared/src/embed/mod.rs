@@ -4,7 +4,6 @@ mod shop;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join;
@@ -13,17 +12,15 @@ use tokio::sync::{Mutex, mpsc};
 
 use self::shop::{ADDRESS, InProcess};
 pub use self::shop::{Fulfilment, Shop, Unfulfilled};
-use crate::config::{Config, Destination};
+use crate::config::{Config, Destination, FUNCTION_TIMEOUT};
 use crate::local::{FixedSecrets, MemoryStore, Offline, SystemClock};
-use crate::pipeline::{self, Pipeline, Ports, Receiver, Request, is_api_path};
+use crate::pipeline::{self, Pipeline, Ports, Receiver};
 use crate::ports::{Cause, Clock, Http, Queue, Store, Vault};
 use crate::rules::ids::Mode;
 use crate::rules::time::{MINUTE, Time};
 use crate::secret::NotAReference;
 use crate::settings::ConfigError;
 
-/// Room for the longest call to a shop, and its lease.
-const JOB_TIME: Duration = Duration::from_secs(90);
 const JOBS_AT_ONCE: usize = 32;
 /// Work beyond this waits for the sweep.
 const BACKLOG: usize = 10_000;
@@ -103,22 +100,7 @@ impl Embedded {
     /// A webhook is only stored here: [`Embedded::run`] acts on it.
     pub async fn handle(&self, request: http::Request<impl AsRef<[u8]>>) -> http::Response<String> {
         let (head, body) = request.into_parts();
-        let mut query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-        let challenge = query.find(|(name, _)| name == "challenge").map(|(_, value)| value);
-        let request = Request {
-            method: &head.method,
-            path: head.uri.path(),
-            challenge: challenge.as_deref(),
-            headers: &head.headers,
-            body: body.as_ref(),
-            received_at: SystemClock.now(),
-        };
-        let receiver = self.pipeline.receiver();
-        if is_api_path(request.path) {
-            receiver.api(request).await
-        } else {
-            receiver.ingest(request).await
-        }
+        self.pipeline.receiver().handle(&head, body.as_ref(), SystemClock.now()).await
     }
 
     /// Does work as it arrives, and reconciles now and every minute. Spawn it beside your server.
@@ -151,7 +133,7 @@ impl Embedded {
 }
 
 fn deadline() -> Time {
-    SystemClock.now() + JOB_TIME
+    SystemClock.now() + FUNCTION_TIMEOUT
 }
 
 /// The table goes last, so that errors name the caller's own lines.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::Deserialize;
 
+use crate::pipeline::messages::shortened;
 use crate::ports::{Cause, Invoker, Message, describe};
 use crate::rules::ids::{AccountId, OrderId};
 use crate::rules::money::{Amount, Currency};
@@ -12,8 +13,6 @@ use crate::rules::outbox::{Failure, Outcome};
 
 /// What the configuration calls the shop. The pipeline treats it as it does a Lambda function.
 pub(super) const ADDRESS: &str = "arn:paylatch:lambda:::function:in-process";
-/// A reason is stored with its order.
-const MAX_REASON_CHARS: usize = 200;
 
 /// Ships paid orders and credits deposits.
 pub trait Shop: Send + Sync + 'static {
@@ -63,11 +62,10 @@ impl<E: Into<Cause>> From<E> for Unfulfilled {
 
 impl From<Unfulfilled> for Outcome {
     fn from(unfulfilled: Unfulfilled) -> Self {
-        let short = |why: String| why.chars().take(MAX_REASON_CHARS).collect::<String>();
         match unfulfilled {
-            Unfulfilled::Rejected(why) => Self::Rejected(short(why)),
-            Unfulfilled::NotDone(why) => Self::NotDone(Failure::new(short(why))),
-            Unfulfilled::Unknown(why) => Self::Unknown(Failure::new(short(why))),
+            Unfulfilled::Rejected(why) => Self::Rejected(shortened(&why)),
+            Unfulfilled::NotDone(why) => Self::NotDone(Failure::new(shortened(&why))),
+            Unfulfilled::Unknown(why) => Self::Unknown(Failure::new(shortened(&why))),
         }
     }
 }

@@ -5,11 +5,9 @@ use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
 
-use crate::ports::{Entries, Entry, Item, Key, Put, Query, Store, StoreError, Version};
-
-/// The DynamoDB adapter's limits, which it applies after compression.
-const MAX_DOCUMENT: usize = 404_000;
-const MAX_NEW_DOCUMENT: usize = 390_000;
+use crate::ports::{
+    Entries, Entry, Item, Key, Put, Query, Store, StoreError, Version, max_document,
+};
 
 /// A [`Store`] in memory, whose indexes never lag. It forgets what was fulfilled when it is
 /// dropped, so it is for tests only.
@@ -24,7 +22,7 @@ impl MemoryStore {
 
     #[doc(hidden)]
     pub fn write(&self, item: &Item, expected: Option<Version>) -> Result<Put, StoreError> {
-        if item.document.len() > expected.map_or(MAX_NEW_DOCUMENT, |_| MAX_DOCUMENT) {
+        if item.document.len() > max_document(expected) {
             return Err(StoreError::TooLarge);
         }
         let mut items = self.items();

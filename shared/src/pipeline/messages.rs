@@ -16,6 +16,11 @@ use crate::rules::time::Time;
 
 const MAX_REASON_CHARS: usize = 200;
 
+/// As much of a shop's reason as is stored with its order.
+pub(crate) fn shortened(reason: &str) -> String {
+    reason.chars().take(MAX_REASON_CHARS).collect()
+}
+
 /// The idempotency key of an order's fulfilment. It is a digest because a key may hold no dot and
 /// must fit in a header, whatever the order id.
 pub fn fulfill_key(mode: Mode, order: &OrderId) -> String {
@@ -64,9 +69,7 @@ pub(super) fn event_received(mode: Mode, event: &Event) -> Message {
 /// Reads the shop's `{"reject": "why"}`.
 pub fn rejection(answer: &[u8]) -> Option<Outcome> {
     let answer: serde_json::Value = serde_json::from_slice(answer).ok()?;
-    Some(Outcome::Rejected(
-        answer.get("reject")?.as_str()?.chars().take(MAX_REASON_CHARS).collect(),
-    ))
+    Some(Outcome::Rejected(shortened(answer.get("reject")?.as_str()?)))
 }
 
 fn key(kind: &str, mode: Mode, parts: &[&str]) -> String {

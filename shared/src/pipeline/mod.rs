@@ -3,6 +3,7 @@
 //! The table is the truth and the queue only a doorbell: every write that leaves work undone marks
 //! an item as due, and the sweep finishes whatever a crash or a lost message left.
 
+mod accounts;
 #[doc(hidden)]
 pub mod chain;
 mod health;
@@ -10,6 +11,7 @@ mod health;
 pub mod messages;
 #[doc(hidden)]
 pub mod operator;
+mod orders;
 mod pause;
 mod receive;
 mod reconcile;
@@ -101,6 +103,8 @@ pub struct Receiver {
     keys: Keys,
     secrets: Secrets,
     starts: OnceCell<Starts>,
+    /// Not so for an operator, whose configuration may be a draft that has never run.
+    stores_starts: bool,
     /// Set once the table is known not to be a restored one, or has been paused for it.
     at_home: OnceCell<()>,
     /// For a [rehearsal](Pipeline::rehearsal).
@@ -114,6 +118,7 @@ impl Receiver {
             table: Table::new(store, clock.clone(), config.mode),
             secrets: Secrets::new(vault, clock.clone(), config.secret_refs()),
             starts: OnceCell::new(),
+            stores_starts: true,
             at_home: OnceCell::new(),
             keys: Keys::new(http.clone()),
             http,

@@ -84,7 +84,7 @@ impl Receiver {
                 let start = starts.0.entry(name.clone()).or_insert(Start::FirstLoaded(running_at));
                 *start = since.map_or(*start, Start::Since);
             }
-            (Some(starts.clone()), starts)
+            (self.stores_starts.then(|| starts.clone()), starts)
         };
         let stored = self.table.update(&mut slot, fill_in).await?;
         let policy = |source: &Source| Policy {

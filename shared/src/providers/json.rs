@@ -11,6 +11,7 @@ use std::str::FromStr;
 use serde_json::value::RawValue;
 
 use super::ProviderError;
+use crate::rules::time::Time;
 
 /// A JSON object whose members are parsed when asked for. A `null` counts as absent.
 #[derive(Clone, Debug)]
@@ -82,4 +83,19 @@ impl<'a> Object<'a> {
 
 pub fn missing(path: &str) -> ProviderError {
     ProviderError::Unreadable(format!("`{path}` is missing"))
+}
+
+/// Reads RFC 3339, or Unix seconds or milliseconds.
+pub fn time(text: &str) -> Option<Time> {
+    nanoseconds(text).map(|nanoseconds| Time::from_millis(nanoseconds / 1_000_000))
+}
+
+pub fn nanoseconds(text: &str) -> Option<i64> {
+    // As seconds this would be the year 5138, and as milliseconds it is 1973.
+    const MILLISECONDS_FROM: i64 = 100_000_000_000;
+    match text.parse::<i64>() {
+        Ok(number @ MILLISECONDS_FROM..) => number.checked_mul(1_000_000),
+        Ok(seconds) => seconds.checked_mul(1_000_000_000),
+        Err(_) => text.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok(),
+    }
 }

@@ -21,8 +21,6 @@ pub struct PayerText {
 }
 
 impl PayerText {
-    pub const KEYS: [&str; 4] = ["order_from", "only", "order_pattern", "order_format"];
-
     /// `fields` are the default for `order_from`.
     pub fn read(section: &Section<'_>, fields: &[&str]) -> Result<Self, ConfigError> {
         let regex = section.optional("order_pattern", |setting| {

@@ -12,7 +12,7 @@ use super::{Identity, Kind, Needs, Provider, ProviderError, Rejection, Webhook};
 use crate::rules::ids::Mode;
 use crate::rules::time::DAY;
 use crate::secret::Secret;
-use crate::settings::{ConfigError, Section, Setting};
+use crate::settings::{ConfigError, Section};
 
 pub const KIND: Kind = Kind {
     name: "thrivedesk",
@@ -36,12 +36,9 @@ struct ThriveDesk {
 
 impl ThriveDesk {
     fn build(section: &Section<'_>, _: Mode) -> Result<Arc<dyn Provider>, ConfigError> {
-        let signs_only_data =
-            section.optional("signed", |setting: &Setting<'_>| match setting.text()? {
-                "body" => Ok(false),
-                "data" => Ok(true),
-                _ => Err(setting.error("must be \"body\" or \"data\"")),
-            })? == Some(true);
+        let signs_only_data = section
+            .optional("signed", |it| it.choice(&[("body", false), ("data", true)]))?
+            == Some(true);
         let tolerance =
             section.optional("tolerance_seconds", |it| it.number(1, MAX_TOLERANCE_SECONDS))?;
         let newer = Scheme {

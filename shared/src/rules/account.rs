@@ -45,7 +45,14 @@ impl Account {
         match self.latest.iter_mut().find(|known| known.payment == share.payment) {
             Some(known) if known.revision < share.revision => *known = share.clone(),
             Some(_) => {}
-            None => self.latest.push(share.clone()),
+            None => {
+                // One that left the list long ago comes again with its refund.
+                let paid_at = |share: &Share| share.funds.as_ref()?.paid_at;
+                let is_later =
+                    |known: &&Share| paid_at(known).zip(paid_at(share)).is_some_and(|(a, b)| a > b);
+                let later = self.latest.iter().rev().take_while(is_later).count();
+                self.latest.insert(self.latest.len() - later, share.clone());
+            }
         }
         if self.latest.len() > LISTED_DEPOSITS {
             self.latest.remove(0);
@@ -55,5 +62,31 @@ impl Account {
     /// Final money, by currency.
     pub fn totals(&self) -> BTreeMap<&Currency, Amount> {
         self.ledger.totals(|funds| funds.state == State::Final)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn deposit(at: i64, revision: u64) -> Share {
+        let payment = json!({ "provider": "bank", "id": at.to_string() });
+        let funds = json!({
+            "source": "bank", "chooser": "payer", "state": "final", "currency": "USD",
+            "amount": "1", "paid_at": at,
+        });
+        let share = json!({ "payment": payment, "revision": revision, "funds": funds });
+        serde_json::from_value(share).unwrap()
+    }
+
+    #[test]
+    fn news_of_an_old_deposit_does_not_make_it_the_latest() {
+        let mut account = Account::new("alice".parse().unwrap());
+        (0..60).filter(|at| *at != 55).for_each(|at| account.list(&deposit(at, 1)));
+        account.list(&deposit(55, 1));
+        account.list(&deposit(3, 2));
+        assert_eq!(account.latest, Vec::from_iter((10..60).map(|at| deposit(at, 1))));
     }
 }

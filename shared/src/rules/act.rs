@@ -22,11 +22,18 @@ pub struct Act {
 }
 
 impl Act {
+    pub const ID_PREFIX: &str = "act_";
+
     pub fn new(by: &str, reason: &str, at: Time, dice: u64) -> Result<Self, BadReason> {
         let reason = reason.trim();
         if !(1..=MAX_REASON_CHARS).contains(&reason.chars().count()) {
             return Err(BadReason);
         }
-        Ok(Self { id: format!("act_{dice:016x}"), at, by: by.into(), reason: reason.into() })
+        Ok(Self {
+            id: format!("{}{dice:016x}", Self::ID_PREFIX),
+            at,
+            by: by.into(),
+            reason: reason.into(),
+        })
     }
 }

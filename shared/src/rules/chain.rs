@@ -48,6 +48,11 @@ pub enum Standing {
     Unconfirmed,
 }
 
+/// The confirmations of what is in `block`, which itself counts as the first.
+pub fn depth(block: u64, height: u64) -> u64 {
+    height.saturating_add(1).saturating_sub(block)
+}
+
 /// The key of a transfer, and the order id of a deposit.
 pub fn transfer_id(chain: &str, tx: &TxId, position: &str) -> PaymentId {
     PaymentId::new(format!("{chain}:{tx}:{position}")).expect("a hash and a position are short")

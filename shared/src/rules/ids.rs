@@ -94,6 +94,19 @@ id! {
     TxId
 }
 
+impl EventId {
+    const FOUND: &str = "found_";
+
+    /// The id of news that no webhook brought. `name` is short, and of our own making.
+    pub fn found(name: &str) -> Self {
+        Self(format!("{}{name}", Self::FOUND))
+    }
+
+    pub fn is_found(&self) -> bool {
+        self.0.starts_with(Self::FOUND)
+    }
+}
+
 fn checked(text: String) -> Result<String, IdError> {
     if text.trim().is_empty() {
         Err(IdError::Empty)

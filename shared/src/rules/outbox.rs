@@ -1,5 +1,6 @@
 //! The state of a message that is owed to the shop: its lease, its retries and its end.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,17 @@ pub enum Outcome {
     NotDone(Failure),
     /// The call may have had its effect.
     Unknown(Failure),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Done => f.write_str("done"),
+            Self::Rejected(why) => write!(f, "rejected: {why}"),
+            Self::NotDone(failure) => write!(f, "not done: {}", failure.why),
+            Self::Unknown(failure) => write!(f, "unknown: {}", failure.why),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +105,11 @@ impl Attempts {
         self.lease = None;
         self.failures = self.failures.saturating_add(1);
         self.next_at = Some(now + backoff.max(failure.retry_after.unwrap_or_default().min(HOUR)));
+    }
+
+    /// Has the days of retries count from the next attempt.
+    pub fn restart_days(&mut self) {
+        self.first_at = None;
     }
 
     pub fn is_exhausted(&self, now: Time) -> bool {

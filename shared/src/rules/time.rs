@@ -16,6 +16,9 @@ pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct Time(i64);
 
 impl Time {
+    /// Later than any due time.
+    pub const MAX: Self = Self(i64::MAX);
+
     pub const fn from_millis(millis: i64) -> Self {
         Self(millis)
     }

@@ -119,6 +119,21 @@ impl<'a> Setting<'a> {
         self.text()?.parse().map_err(|error| self.error(error))
     }
 
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, ConfigError> {
+        let chosen = choices.iter().find(|(name, _)| self.value().as_str() == Some(name));
+        chosen.map(|(_, value)| *value).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+            self.error(format!("must be {}", names.join(" or ")))
+        })
+    }
+
+    /// One of a sender's ids.
+    pub fn id(&self) -> Result<String, ConfigError> {
+        let id = self.text()?;
+        let is_id = !id.is_empty() && id.bytes().all(|b| b.is_ascii_graphic());
+        is_id.then(|| id.into()).ok_or_else(|| self.error("must be an id, without spaces"))
+    }
+
     pub fn flag(&self) -> Result<bool, ConfigError> {
         self.value().as_bool().ok_or_else(|| self.error("must be true or false, without quotes"))
     }

@@ -3,7 +3,8 @@
 use http::{HeaderMap, Method};
 use paylatch::standin::shop::{FULFILL, Kind};
 use paylatch_core::config::Config;
-use paylatch_core::rules::time::MINUTE;
+use paylatch_core::ports::{Item, Store};
+use paylatch_core::rules::time::{HOUR, MINUTE};
 use serde_json::{Value, json};
 
 use super::rig::*;
@@ -196,4 +197,22 @@ fn addresses_are_checked_and_given_one_spelling() {
         let address = config.source("chain").unwrap().provider.chain().unwrap().address(given);
         assert_eq!(address.as_ref().ok().map(|address| address.as_str()), expected, "{given}");
     }
+}
+
+#[tokio::test]
+async fn a_deposit_is_credited_though_its_account_cannot_be_written() {
+    let rig = Rig::new("ethereum", "").await;
+    rig.bind("alice", DEPOSIT).await;
+    rig.pay(&usdt(1, DEPOSIT, 5)).await;
+    let sound = rig.store.take_writes().into_iter().rfind(|it| it.key.pk == "test#account#alice");
+    let sound = sound.unwrap();
+    let damaged = Item { document: "damaged".into(), ..sound.clone() };
+    rig.store.put(&damaged, Some(sound.version)).await.unwrap();
+    rig.finalize().await;
+    assert_eq!(rig.credits(), ["alice 5.000000 USDT"]);
+
+    rig.store.put(&sound, Some(sound.version)).await.unwrap();
+    rig.reconcile_after(HOUR).await;
+    assert_eq!(rig.account("alice").await["totals"], json!({ "USDT": "5.000000" }));
+    assert_eq!(rig.credits().len(), 1);
 }

@@ -9,14 +9,15 @@ use axum::routing::{get, post};
 use paylatch::embedded::{self, ANY_LOOPBACK_PORT};
 use paylatch::standin::Serving;
 use paylatch::standin::shop::FULFILL;
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::config::FUNCTION_TIMEOUT;
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::Clock;
 use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::budget::{ADDRESSES, address, bind_all};
 use super::rig::{self, Rig, alone, source};
-use crate::harness::{self, FUNCTION_TIMEOUT};
+use crate::harness::{self};
 
 const MAX_RESIDENT_BYTES: u64 = 64_000_000;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::Error;
 use paylatch_core::pipeline::table::{Record, Table};
 use paylatch_core::ports::{Index, Put, Store, StoreError, describe};

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use paylatch_core::ports::Clock;
 use paylatch_core::rules::time::Time;
 

@@ -19,6 +19,7 @@ use paylatch::embedded::{self, ANY_LOOPBACK_PORT};
 use paylatch::standin::shop::{self, Kind};
 use paylatch::standin::{MemoryVault, Shop, StableOps, Webhook, stableops};
 use paylatch_core::adapters::Https;
+use paylatch_core::config::FUNCTION_TIMEOUT;
 use paylatch_core::pipeline::{Pipeline, Ports, Receiver, Report, Request, Response, is_api_path};
 use paylatch_core::ports::{Clock, Invoker, Key, Message};
 use paylatch_core::rules::outbox::Outcome;
@@ -29,8 +30,6 @@ pub use self::clock::TestClock;
 use self::store::WatchedStore;
 
 pub const API_TOKEN: &str = "a-token-of-at-least-thirty-two-characters";
-/// As the template gives the worker and the reconciler.
-pub const FUNCTION_TIMEOUT: Duration = Duration::from_secs(90);
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_BATCHES: usize = 1000;
 

@@ -11,7 +11,7 @@ use paylatch::dev::doorbell::Doorbell;
 use paylatch::embedded::{self, ANY_LOOPBACK_PORT};
 use paylatch::standin::shop::Kind;
 use paylatch::standin::{Chaingateway, Webhook, stripe};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::Report;
 use paylatch_core::ports::{Clock, Key};
 use paylatch_core::rules::time::HOUR;

@@ -1,6 +1,6 @@
 //! `import`. The forms of file are tested beside their reader.
 
-use super::desk::{Desk, each};
+use super::desk::{Desk, each, plain};
 
 #[tokio::test]
 async fn nothing_is_imported_until_the_whole_file_is_valid_and_then_nothing_ships() {
@@ -30,4 +30,15 @@ async fn nothing_is_imported_until_the_whole_file_is_valid_and_then_nothing_ship
     assert_eq!(desk.sweep().await.held, 0);
     assert_eq!(desk.shipped(), ["ours"]);
     desk.run("show 007").await.says("ann imported it as fulfilled: old shop");
+}
+
+#[tokio::test]
+async fn an_import_ahead_of_going_live_does_not_start_the_sources() {
+    let desk = Desk::new().await;
+    let test = plain().toml(&desk.stableops, &desk.shop);
+    desk.write("live.toml", test.replace("mode = 'test'", "mode = 'live'"));
+    desk.write("shipped.csv", "order_id\no-1\n");
+    desk.change("import shipped.csv --config live.toml").await;
+    let keys: Vec<String> = desk.versions().await.into_keys().map(|key| key.pk).collect();
+    assert!(keys.contains(&"live#order#o-1".into()) && !keys.contains(&"live#starts".into()));
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::shop::{Answer, FULFILL, Kind};
 use paylatch::standin::{Client, Shop, StableOps};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use tempfile::TempDir;
 
 use super::desk::{plain, shell};
@@ -18,6 +18,12 @@ async fn init_writes_what_dev_starts_with_and_replaces_nothing() {
     let home = TempDir::new().unwrap();
     let sh = async |line: &str| shell(home.path(), line).await;
     let read = |name| std::fs::read_to_string(home.path().join(name)).unwrap();
+    sh("paylatch dev").await.fails("run `paylatch init`");
+    sh("mkdir config && touch template.yaml").await.ok();
+    for line in ["paylatch init --config config/a.toml", "cd config && paylatch init"] {
+        sh(line).await.fails("uploads all of that folder");
+    }
+    assert_eq!(sh("ls config").await.ok(), "");
     let said = sh("paylatch init").await.ok();
     let (config, secrets) = (read("paylatch.toml"), read("paylatch.env"));
     let mode = home.path().join("paylatch.env").metadata().unwrap().permissions().mode();
@@ -36,7 +42,10 @@ async fn init_writes_what_dev_starts_with_and_replaces_nothing() {
         said.lines().last().unwrap().replace("paylatch dev", &format!("exec '{BINARY}' dev"));
     let mut command = sealed("/bin/sh", home.path());
     command.args(["-c", &format!("{line} --listen 127.0.0.1:0 2> log")]);
-    let _dev = Dev::start(&mut command).await;
+    let dev = Dev::start(&mut command).await;
+    let taken = dev.url.trim_start_matches("http://");
+    sh(&format!("paylatch dev --data second --listen {taken}")).await.fails("cannot listen");
+    assert!(!home.path().join("second").exists());
     let doctor = sh(". ./paylatch.env && paylatch doctor --data .paylatch").await;
     assert!(doctor.out.contains("env:PROVIDER_KEY is missing") && doctor.code == Some(1));
 }

@@ -1,11 +1,13 @@
 //! `assign` and `dismiss`.
 
 use http::Method;
+use paylatch_core::ports::Clock;
 use paylatch_core::rules::time::HOUR;
 use serde_json::Value;
 
-use super::desk::{Desk, each, header};
+use super::desk::{Desk, chatty, each, header, plain};
 use crate::chain::rig::{DEPOSIT, SECOND_DEPOSIT, TOKEN, usdt};
+use crate::forwarding::signers::{WEBHOOK, dotted, v1};
 
 const ELSEWHERE: &str = "If the money is another order's";
 const DEALT_WITH: &str = "Once you have dealt with it";
@@ -100,6 +102,7 @@ async fn dismissing_each_kind_clears_its_alarm() {
         [report.reversed, report.unmatched, report.stuck, report.unexplained]
     };
     assert_eq!(alarms().await, [1, 1, 2, 1]);
+    assert_eq!(each(&desk.json("list --reversed").await, "id"), ["gone"]);
     desk.run("replay --stuck --source chain").await.says(&transfer.id);
 
     for (id, when) in [
@@ -116,7 +119,35 @@ async fn dismissing_each_kind_clears_its_alarm() {
     desk.run("dismiss gone --reason r").await.fails("nothing with the id gone needs attention");
     desk.run("dismiss ethereum --reason r").await.fails("switch them on there");
     assert_eq!(alarms().await, [0; 4]);
+    desk.run("list --reversed").await.says("Nothing matches");
+    assert_eq!(each(&desk.json("list --status reversed").await, "id"), ["gone"]);
     assert_eq!(each(&desk.json("list --attention").await, "id"), ["ethereum", "short"]);
     desk.pay("twice", "25.00").await;
     assert_eq!(each(&desk.json("list --surplus").await, "id"), ["twice"]);
+}
+
+#[tokio::test]
+async fn a_stuck_event_of_a_source_that_was_removed_can_be_dismissed() {
+    let desk = Desk::with(chatty(), 12 * HOUR).await;
+    desk.post_to("app", &dotted(WEBHOOK, "left", "{}", desk.clock.now(), v1)).await;
+    desk.deploy(plain()).await;
+    for _ in 0..7 {
+        desk.reconcile_after(HOUR).await;
+    }
+    assert_eq!(desk.sweep().await.stuck, 1);
+    desk.run("dismiss eft --reason r").await.fails("nothing with the id eft");
+    desk.change("dismiss left").await;
+    assert_eq!(desk.sweep().await.stuck, 0);
+}
+
+#[tokio::test]
+async fn two_events_with_one_id_are_dismissed_only_when_both_are_meant() {
+    let desk = Desk::new().await;
+    for body in ["garbage", "rubbish"] {
+        desk.deliver(&desk.stableops.signed(body).with("x-event-id", "same")).await;
+    }
+    desk.run("dismiss same --reason r").await.fails("names 2 that need attention");
+    assert_eq!(desk.sweep().await.stuck, 2);
+    desk.change("dismiss same --all").await;
+    assert_eq!(desk.sweep().await.stuck, 0);
 }

@@ -61,7 +61,7 @@ async fn replayed_events_finish_what_was_stuck_and_ship_nothing_twice() {
     assert_eq!(forwarded[0].key(), forwarded[1].key());
     assert_eq!(desk.sweep().await.stuck, 0);
     assert_eq!(desk.shipped(), ["a", "b", "done"]);
-    desk.run("replay --stuck --source usd").await.fails("there are: app, usdc");
+    desk.run("replay --stuck --source usd").await.fails("use one of app, usdc");
 }
 
 #[tokio::test]

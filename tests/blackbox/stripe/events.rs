@@ -150,6 +150,30 @@ async fn a_signed_success_heeds_a_refund_though_the_intent_lags() {
 }
 
 #[tokio::test]
+async fn a_signed_success_has_its_own_currency_though_the_intent_lags() {
+    let till = Till::new().await;
+    let intent = till.stripe.intent("o-1", 4200, "jpy");
+    let paid = only(&till.stripe.confirm(&intent, Attempt::Card), "payment_intent");
+    till.stripe.edit(&intent, |intent| {
+        (intent["status"], intent["currency"]) = ("requires_payment_method".into(), "usd".into());
+    });
+    till.hear(&paid).await;
+    let order = till.order("o-1").await;
+    assert_eq!([&order["amount"], &order["currency"]], ["4200", "JPY"]);
+}
+
+#[tokio::test]
+async fn a_debit_that_the_api_does_not_show_yet_has_not_failed() {
+    let till = Till::new().await;
+    let session = till.stripe.checkout("o-1", 4200, "usd");
+    let completed = only(&till.stripe.confirm(&session, Attempt::Delayed), "checkout");
+    let intent = till.stripe.intent_of(&session);
+    till.stripe.edit(&intent, |intent| intent["status"] = "requires_payment_method".into());
+    till.hear(&completed).await;
+    assert_eq!(till.status("o-1").await, "open");
+}
+
+#[tokio::test]
 async fn an_api_that_refuses_delays_an_event_and_loses_nothing() {
     let till = Till::new().await;
     till.stripe.rate_limit(0, usize::MAX);

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use paylatch::standin::shop::{Answer, FULFILL};
+use paylatch_core::config::FUNCTION_TIMEOUT;
 use paylatch_core::pipeline::records::order_key;
 use paylatch_core::rules::order::Order;
 
-use crate::harness::{FUNCTION_TIMEOUT, Setup, World, until};
+use crate::harness::{Setup, World, until};
 
 #[tokio::test]
 async fn calls_wait_for_a_free_place_and_take_no_lease_meanwhile() {

@@ -8,7 +8,7 @@ use http::Request;
 use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::shop::Kind;
 use paylatch::standin::{Client, Shop, StableOps};
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use serde_json::Value;
 use tempfile::TempDir;
 

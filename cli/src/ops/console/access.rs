@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::api::Failure;
-use crate::init;
+use crate::random;
 
 /// Trusted Types make the browser itself refuse to turn any string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -48,7 +48,8 @@ impl Access {
     pub fn new(address: SocketAddr) -> anyhow::Result<(Self, String)> {
         // Browsers leave the default port out.
         let host = address.to_string().trim_end_matches(":80").to_owned();
-        let (origin, token, session) = (format!("http://{host}"), init::token()?, init::token()?);
+        let (origin, token, session) =
+            (format!("http://{host}"), random::token()?, random::token()?);
         let url = format!("{origin}/#token={token}");
         Ok((Self { host, origin, token, is_spent: AtomicBool::new(false), session }, url))
     }

@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures::{StreamExt, TryStreamExt};
 use http::StatusCode;
-use paylatch_core::adapters::SystemClock;
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::operator::Denied;
 use paylatch_core::pipeline::published_config;
 use paylatch_core::ports::Clock;

@@ -14,9 +14,9 @@ use http::header::CONTENT_TYPE;
 use serde_json::json;
 
 use self::access::Access;
-use super::print::line;
 use super::site::{Place, Site};
 use crate::embedded;
+use crate::print::line;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";

@@ -5,19 +5,19 @@ mod stack;
 use std::collections::BTreeSet;
 
 use anyhow::{bail, ensure};
-use paylatch_core::adapters::SystemClock;
 use paylatch_core::config::Source;
+use paylatch_core::local::SystemClock;
 use paylatch_core::pipeline::table::Lane;
 use paylatch_core::ports::{Clock, describe};
 use paylatch_core::rules::time::MINUTE;
 use paylatch_core::secret::SecretRef;
 use serde::Serialize;
 
-use super::print::table;
 use super::site::{Place, Site, Unused};
 use super::status;
 use super::when::with_age;
 use crate::check;
+use crate::print::table;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -104,7 +104,7 @@ fn configuration(site: &Site) -> anyhow::Result<String> {
 }
 
 async fn calls(site: &Site) -> anyhow::Result<String> {
-    if let Some(act) = site.operator.receiver().paused().await? {
+    if let Some(act) = site.operator.paused().await? {
         bail!("paused since {} by {}: {}", with_age(Some(act.at)), act.by, act.reason);
     }
     Ok("on; this check makes none".into())

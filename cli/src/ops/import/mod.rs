@@ -11,8 +11,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use paylatch_core::rules::act::Act;
 use serde_json::json;
 
-use super::print::{Progress, line};
-use super::site::{Place, Site, Unused, quoted};
+use super::site::{Place, ReasonOrDryRun, Site, Unused};
+use crate::print::{Progress, line, quoted};
 
 const WRITES_AT_ONCE: usize = 32;
 
@@ -20,26 +20,22 @@ const WRITES_AT_ONCE: usize = 32;
 pub struct Options {
     /// A CSV file with an order_id column; its other columns are not read
     file: PathBuf,
-    /// Only check the file
-    #[arg(long)]
-    dry_run: bool,
-    /// Why; it is recorded with your name and the time
-    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
-    reason: Option<String>,
+    #[command(flatten)]
+    why: ReasonOrDryRun,
     #[command(flatten)]
     place: Place,
 }
 
-pub async fn run(Options { file, dry_run, reason, place }: Options) -> anyhow::Result<()> {
+pub async fn run(Options { file, why, place }: Options) -> anyhow::Result<()> {
     let (ids, rows) =
         checked(&file).with_context(|| format!("nothing was imported from {}", file.display()))?;
-    let site = place.open_or(if dry_run { Unused::Imagine } else { Unused::Begin }).await?;
-    let Some(reason) = reason.filter(|_| !dry_run) else {
+    let site = place.open_or(if why.dry_run { Unused::Imagine } else { Unused::Begin }).await?;
+    let Some(reason) = why.reason() else {
         return site.output.print(&json!({"rows": rows}), || {
             line(format!("The file is valid, with {rows} orders."))
         });
     };
-    let act = site.act(&reason).await?;
+    let act = site.act(reason).await?;
     let command = format!("import {} ({rows} orders)", quoted(&file.display().to_string()));
     let imported = site.operator.journalled(&act, command, apply(&site, ids, rows, &act)).await?;
     let known = rows - imported;

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use paylatch_core::rules::ids::OrderId;
 
-use crate::ops::print::safe;
+use crate::print::safe;
 
 /// The header must stand within this much of the file.
 const HEAD_BYTES: u64 = 64 * 1024;
@@ -51,6 +51,12 @@ fn header(head: &[u8]) -> anyhow::Result<Header> {
 }
 
 impl Header {
+    /// Whether a record above the header is no title but a row, as in a file that was sorted whole.
+    fn is_misplaced(&self, record: &ByteRecord) -> bool {
+        let cell = record.get(self.column).unwrap_or_default().trim_ascii();
+        record.len() >= self.width && cell.iter().any(u8::is_ascii_digit) && !cell.contains(&b' ')
+    }
+
     /// `None` for a row that is blank, or repeats the header.
     fn id(&self, record: &ByteRecord) -> anyhow::Result<Option<OrderId>> {
         let is_blank = |cell: &[u8]| String::from_utf8_lossy(cell).trim().is_empty();
@@ -58,6 +64,10 @@ impl Header {
         if record.iter().all(is_blank) || is_heading(cell) {
             return Ok(None);
         }
+        ensure!(
+            !record.iter().any(is_heading),
+            "it is a second header, with order_id in another column; import each file by itself"
+        );
         let is_row = |line: &[u8]| {
             self.width > 1 && line.split(|byte| *byte == self.delimiter).count() >= self.width
         };
@@ -123,9 +133,14 @@ pub fn read(
     let (mut record, mut problems, mut ids) = (ByteRecord::new(), Vec::new(), 0_u64);
     for _ in 0..header.records {
         rows.read_byte_record(&mut record)?;
+        ensure!(
+            !header.is_misplaced(&record),
+            "line {} looks like an order but is above the header; make the header the first line",
+            line_of(&mut rows, &record)
+        );
     }
     while problems.len() < PROBLEMS_SHOWN && rows.read_byte_record(&mut record)? {
-        let line = rows.get_mut().number_at(record.position().map_or(0, csv::Position::byte));
+        let line = line_of(&mut rows, &record);
         match header.id(&record) {
             Ok(Some(id)) => (ids += 1, take(id)?).0,
             Ok(None) => {}
@@ -135,6 +150,10 @@ pub fn read(
     ensure!(problems.is_empty(), "{}", problems.join("; "));
     ensure!(ids > 0, "it has a header but no orders");
     Ok(())
+}
+
+fn line_of<R: Read>(rows: &mut Reader<&mut Lines<R>>, record: &ByteRecord) -> u64 {
+    rows.get_mut().number_at(record.position().map_or(0, csv::Position::byte))
 }
 
 /// Numbers lines as an editor does. The CSV reader's own count stops short of the blank lines and
@@ -205,6 +224,11 @@ mod tests {
             (&b"id\na-1\n"[..], "no line has an order_id column"),
             (b"", "no line has an order_id column"),
             (b"order_id\n\n", "no orders"),
+            (b"\nINV-1\nINV-2\norder_id\nweb-1\n", "line 2 looks like an order but is above"),
+            (
+                b"order_id,email\na-1,x@y\nemail,order_id\nz@y,a-2\n",
+                "line 3: it is a second header",
+            ),
             (b"order_id,Order ID\na,b\n", "two order_id columns"),
             (b"\xff\xfeo\0r\0d\0", "CSV UTF-8"),
             (b"order_id,n\r\na,1\r\n\r\n\r\n,2\r\n", "line 5: its order_id must not be empty"),

@@ -52,7 +52,7 @@ pub fn order(site: &Site, order: &Order) -> Story {
 /// Adds what takes more reads: a pause, and who assigned the order its money.
 pub async fn annotate(site: &Site, story: &mut Story) -> anyhow::Result<()> {
     if story.status == Status::Fulfilling.to_string()
-        && let Some(pause) = site.operator.receiver().paused().await?
+        && let Some(pause) = site.operator.paused().await?
     {
         story.why = format!(
             "It is paid, and waits: {} paused calls to the shop ({}).",
@@ -75,9 +75,7 @@ fn happened(what: &Happening) -> String {
         Happening::Registered => "the shop registered it".into(),
         Happening::Amended => "the shop amended it".into(),
         Happening::Canceled => "the shop canceled it".into(),
-        Happening::Payment { payment, state, event_id }
-            if event_id.as_str().starts_with("found_") =>
-        {
+        Happening::Payment { payment, state, event_id } if event_id.is_found() => {
             format!("payment {payment} is {state} (found by the reconciler)")
         }
         Happening::Payment { payment, state, event_id } => {

@@ -1,8 +1,8 @@
 //! The stories of everything but orders.
 
-use paylatch_core::pipeline::chain::records::{Disabled, Transaction, Watched, account_key};
+use paylatch_core::pipeline::chain::records::{Disabled, Transaction, Watched};
 use paylatch_core::pipeline::records::{
-    Content, Event, Followed, Origin, Progress, key, order_key, payment_key,
+    Content, Event, Followed, Origin, Progress, account_key, key, order_key, payment_key,
 };
 use paylatch_core::pipeline::table::Record;
 use paylatch_core::rules::account::Account;

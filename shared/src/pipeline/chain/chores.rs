@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use futures::stream::{StreamExt, TryStreamExt};
 
-use super::records::{Disabled, Watched, rota};
+use super::records::{Disabled, Watched, disabled_key, rota};
 use crate::config::Source;
-use crate::pipeline::records::key;
 use crate::pipeline::{Error, Pipeline};
 use crate::ports::{Entry, Index};
 use crate::providers::api::Api;
@@ -48,13 +47,12 @@ impl Pipeline {
         ids.truncate(100);
         if !ids.is_empty() {
             tracing::error!(
-                ?ids,
+                ids = ids.join(", "),
                 chain = chain.profile().name,
                 "the provider has switched subscriptions off"
             );
         }
-        let mut slot =
-            self.receiver.table.read(key(format!("disabled#{}", chain.profile().name))).await?;
+        let mut slot = self.receiver.table.read(disabled_key(chain.profile().name)).await?;
         let note = |known: Option<&Disabled>| {
             let differs = known.map_or(!ids.is_empty(), |known| known.ids != ids);
             (differs.then(|| Disabled { ids: ids.clone(), since: self.now() }), ())
@@ -98,8 +96,10 @@ impl Pipeline {
             }
         };
         self.receiver.table.modify(&mut slot, compare).await?;
-        if let Some(watched) = slot.value().filter(|watched| !watched.ceiling.surplus.is_empty()) {
-            tracing::error!(address = %watched.address, surplus = ?watched.ceiling.surplus, "a balance is unexplained");
+        if let Some(Watched { address, ceiling, .. }) = slot.value() {
+            for (currency, surplus) in &ceiling.surplus {
+                tracing::error!(%address, %surplus, %currency, "a balance is unexplained");
+            }
         }
         Ok(balance.map(drop)?)
     }

@@ -7,7 +7,7 @@ use crate::pipeline::{Error, Pipeline};
 use crate::providers::ProviderError;
 use crate::providers::api::Api;
 use crate::providers::chain::{Chain, Effect, Place, Profile, Sighting};
-use crate::rules::chain::Transfer;
+use crate::rules::chain::{Transfer, depth};
 use crate::rules::payment::{Moment, Observation, State};
 use crate::rules::time::Backoff;
 
@@ -42,7 +42,7 @@ impl Pipeline {
         let (depth, block) = match sighting.place {
             Place::Unmined => (None, None),
             Place::Deep { depth, block } => (Some(depth), block),
-            Place::Block(block) => (height.map(|h| (h + 1).saturating_sub(block)), Some(block)),
+            Place::Block(block) => (height.map(|h| depth(block, h)), Some(block)),
         };
         let blocks_left = depth.map(|depth| chain.profile().confirmations.saturating_sub(depth));
         let state = blocks_left
@@ -97,7 +97,7 @@ impl Pipeline {
                 return Ok((sighting, None));
             };
             let height = self.height(source, chain).await?;
-            if (height + 1).saturating_sub(block) < chain.profile().confirmations {
+            if depth(block, height) < chain.profile().confirmations {
                 return Ok((sighting, Some(height)));
             }
             height

@@ -8,9 +8,8 @@ use crate::pipeline::records::{Origin, STUCK_AFTER_FAILURES, key};
 use crate::pipeline::table::{Lane, List, Record};
 use crate::ports::Key;
 use crate::providers::chain::Effect;
-use crate::rules::account::Account;
 use crate::rules::chain::{Ceiling, Holder, Transfers};
-use crate::rules::ids::{AccountId, Address, TxId};
+use crate::rules::ids::{Address, TxId};
 use crate::rules::is_default;
 use crate::rules::payment::Moment;
 use crate::rules::time::Time;
@@ -23,8 +22,8 @@ pub fn address_key(chain: &str, address: &Address) -> Key {
     key(format!("address#{chain}#{address}"))
 }
 
-pub fn account_key(account: &AccountId) -> Key {
-    key(format!("account#{account}"))
+pub fn disabled_key(chain: &str) -> Key {
+    key(format!("disabled#{chain}"))
 }
 
 /// The group of a chain's bound addresses, by when each one's balance was last compared.
@@ -134,8 +133,6 @@ impl Record for Watched {
         (!self.ceiling.surplus.is_empty()).then_some((List::Unexplained, self.turn_at))
     }
 }
-
-impl Record for Account {}
 
 /// A chain's height, shared by every transaction that waits for depth.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use crate::ports::describe;
 use crate::providers::ProviderError;
 
 use crate::providers::chain::Effect;
-use crate::rules::chain::Transfers;
+use crate::rules::chain::{Transfers, depth};
 use crate::rules::ids::{Address, EventId, TxId};
 use crate::rules::payment::{FOLLOW_FOR, Moment};
 use crate::rules::time::{Backoff, DAY, MINUTE, Time};
@@ -225,7 +225,7 @@ impl Pipeline {
             && record.answered == record.prompts
             && self.now().since(at) < REREAD_EVERY.min(self.wait_cap)
         {
-            let depth = (self.height(source, chain).await? + 1).saturating_sub(block);
+            let depth = depth(block, self.height(source, chain).await?);
             if depth < profile.confirmations {
                 return Ok(Some(profile.time_for(profile.confirmations - depth)));
             }

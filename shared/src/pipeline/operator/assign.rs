@@ -37,7 +37,7 @@ impl Operator {
         let mut orders = Vec::new();
         for id in payment.orders() {
             let order = table.read::<Order>(order_key(id)).await?;
-            self.ring_if_due(&order).await;
+            self.receiver().ring_if_due(&order).await;
             orders.extend(order.value().cloned());
         }
         if payment.division.as_ref().is_some_and(|division| division.act == *act) {

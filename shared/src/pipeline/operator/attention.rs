@@ -74,7 +74,7 @@ impl Operator {
             }
         };
         table.modify(&mut slot, step).await?;
-        self.ring_if_due(&slot).await;
+        self.receiver().ring_if_due(&slot).await;
         Ok(was_eligible)
     }
 }

@@ -15,7 +15,7 @@ pub const JOURNAL: &str = "journal";
 
 /// Where the entry for an act is, if `id` looks like an act's.
 pub fn journal_key(id: &str) -> Option<Key> {
-    id.starts_with("act_").then(|| entry_key(id))
+    id.starts_with(Act::ID_PREFIX).then(|| entry_key(id))
 }
 
 fn entry_key(id: &str) -> Key {
@@ -49,7 +49,7 @@ impl Operator {
         let entry = JournalEntry { act: act.clone(), command, outcome: None };
         table.update(&mut slot, |_| (Some(entry.clone()), ())).await?;
         let result = work.await;
-        let outcome = result.as_ref().map_or_else(ToString::to_string, |_| "done".into());
+        let outcome = result.as_ref().map_or_else(|error| format!("{error:#}"), |_| "done".into());
         // The work's own result matters more than a missing outcome, which the journal shows.
         drop(table.modify(&mut slot, |entry| entry.outcome = Some(outcome.clone())).await);
         result

@@ -6,7 +6,6 @@ mod attention;
 mod journal;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,7 +13,7 @@ use async_trait::async_trait;
 pub use self::journal::{JOURNAL, JournalEntry, journal_key};
 use super::pause::Switch;
 use super::records::order_key;
-use super::table::{Record, Slot};
+use super::table::Slot;
 use super::{Error, Pipeline, Receiver, Run};
 use crate::ports::{Invoker, Message};
 use crate::rules::act::{Act, BadReason};
@@ -47,7 +46,7 @@ pub struct Operator(Pipeline);
 
 impl Operator {
     pub fn new(receiver: Receiver) -> Self {
-        Self(Pipeline::new(receiver, Arc::new(NoTargets)))
+        Self(Pipeline::new(Receiver { stores_starts: false, ..receiver }, Arc::new(NoTargets)))
     }
 
     pub fn receiver(&self) -> &Receiver {
@@ -77,29 +76,33 @@ impl Operator {
         let seen = Some(version.unwrap_or(known.version));
         let rule = |order: &mut Order, context: Context<'_>| order.rule(ruling, act, seen, context);
         let ruled =
-            self.receiver().change_order((id, &mut slot), Default::default(), &rule, |_, _| {});
+            self.receiver().change_order((id, &mut slot), Default::default(), &rule, |_, (), _| {});
         ruled.await?.map_err(|refusal| Denied::Order(id.clone(), refusal))?;
-        self.ring_if_due(&slot).await;
+        self.receiver().ring_if_due(&slot).await;
         Ok(slot.value().expect("an order is never deleted").clone())
     }
 
     /// Records that an earlier system fulfilled the order, and says whether that was news.
     pub async fn import(&self, id: &OrderId, act: &Act) -> Result<bool, Denied> {
         let mut slot = Slot::presumed_empty(order_key(id));
-        let was_imported = AtomicBool::new(false);
         let rule = |order: &mut Order, context: Context<'_>| {
-            was_imported.store(order.knows_of(act), Ordering::Relaxed);
-            order.rule(Ruling::Import, act, None, context)
+            let was_imported = order.knows_of(act);
+            order.rule(Ruling::Import, act, None, context)?;
+            Ok(order.knows_of(act) && !was_imported)
         };
         // The shop has just told us, and needs no notice of it. It does of what came since.
-        let hush = |order: &mut Order, _| {
-            if order.knows_of(act) && !was_imported.load(Ordering::Relaxed) {
+        let hush = |order: &mut Order, is_news, _| {
+            if is_news {
                 order.notice = Notice::default();
             }
         };
         let ruled = self.receiver().change_order((id, &mut slot), Default::default(), &rule, hush);
-        ruled.await?.map_err(|refusal| Denied::Order(id.clone(), refusal))?;
-        Ok(slot.value().is_some_and(|order| order.knows_of(act)) && !was_imported.into_inner())
+        ruled.await?.map_err(|refusal| Denied::Order(id.clone(), refusal))
+    }
+
+    /// As [`Receiver::paused`], but it leaves the pause of a restored table for others to write.
+    pub async fn paused(&self) -> Result<Option<Act>, Error> {
+        self.0.rehearsal().receiver.paused().await
     }
 
     /// Pauses or resumes, and says whether that changed anything.
@@ -110,12 +113,6 @@ impl Operator {
             (is_news.then(|| wanted.clone()), is_news)
         };
         Ok(self.receiver().table.update(&mut self.receiver().switch().await?, flip).await?)
-    }
-
-    async fn ring_if_due<R: Record>(&self, slot: &Slot<R>) {
-        if slot.value().and_then(R::due).is_some_and(|(_, at)| at <= self.0.now()) {
-            self.receiver().ring(slot.key()).await;
-        }
     }
 }
 

@@ -1,10 +1,10 @@
-//! Binds addresses, and keeps each account's deposits and totals.
+//! Binds addresses, and shows an account.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::pipeline::chain::records::{Watched, account_key, address_key};
+use crate::pipeline::chain::records::{Watched, address_key};
 use crate::pipeline::table::{Record, Slot};
 use crate::pipeline::{Error, Receiver};
 use crate::rules::account::Account;
@@ -13,7 +13,6 @@ use crate::rules::ids::{AccountId, Address, PaymentId, SourceName};
 use crate::rules::is_default;
 use crate::rules::ledger::Share;
 use crate::rules::money::{Amount, Currency};
-use crate::rules::payment::Payment;
 use crate::rules::snapshot::PaymentView;
 
 /// An address on a configured chain.
@@ -71,43 +70,6 @@ impl Receiver {
             self.wake_waiting(address.as_str()).await?;
         }
         Ok(Ok(()))
-    }
-
-    pub(crate) async fn change_account(
-        &self,
-        id: &AccountId,
-        slot: &mut Slot<Account>,
-        change: impl Fn(&mut Account) + Sync,
-    ) -> Result<(), Error> {
-        let step = |known: Option<&Account>| {
-            let mut account = known.cloned().unwrap_or_else(|| Account::new(id.clone()));
-            change(&mut account);
-            (Some(account), ())
-        };
-        self.table.update(slot, step).await
-    }
-
-    /// Brings a deposit to an account's totals. Crediting it is its order's business.
-    pub(crate) async fn count_deposit(
-        &self,
-        id: &AccountId,
-        payment: &Payment,
-    ) -> Result<(), Error> {
-        let share = Share::of(payment, payment.claim.account.as_ref() == Some(id));
-        let mut slot = self.table.read::<Account>(account_key(id)).await?;
-        let record = |account: &mut Account| {
-            account.list(&share);
-            if account.ledger.has_room_for(&share) {
-                account.ledger.record(&share);
-            }
-        };
-        self.change_account(id, &mut slot, record).await?;
-        if slot.value().is_some_and(|account| !account.ledger.has_room_for(&share)) {
-            let page = self.write_page(slot.key(), &share).await?;
-            self.change_account(id, &mut slot, |account| account.ledger.record_page(&page, None))
-                .await?;
-        }
-        Ok(())
     }
 }
 

@@ -12,9 +12,7 @@ use subtle::ConstantTimeEq;
 use super::accounts::{AccountView, ChainAddress};
 use super::registration::{self, Invalid};
 use super::web::{Request, Response, json, our_fault, refusal};
-use crate::pipeline::chain::records::account_key;
-use crate::pipeline::records::order_key;
-use crate::pipeline::table::Record;
+use crate::pipeline::records::{account_key, order_key};
 use crate::pipeline::{Error, Receiver};
 use crate::rules::account::Account;
 use crate::rules::chain::Holder;
@@ -169,16 +167,14 @@ impl Receiver {
             }
             let change = |order: &mut Order, context: Context<'_>| change(order, context.now);
             let changed =
-                self.change_order((id, &mut slot), Default::default(), &change, |_, _| {});
+                self.change_order((id, &mut slot), Default::default(), &change, |_, (), _| {});
             if let Err(why) = changed.await? {
                 return Ok(refusal(StatusCode::CONFLICT, why));
             }
             if matches!(action, Action::Register(..)) {
                 self.wake_waiting(id.as_str()).await?;
             }
-            if slot.value().and_then(Order::due).is_some_and(|(_, at)| at <= self.clock.now()) {
-                self.ring(slot.key()).await;
-            }
+            self.ring_if_due(&slot).await;
         }
         let order = slot.value().filter(|order| !order.is_dormant());
         Ok(order.map_or_else(|| refusal(StatusCode::NOT_FOUND, "no such order"), show))

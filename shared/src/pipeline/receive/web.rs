@@ -1,10 +1,12 @@
 //! Requests and answers, whichever gateway or server carries them.
 
 use http::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 use serde::Serialize;
 
-use crate::pipeline::Error;
+use super::api::is_api_path;
+use crate::pipeline::{Error, Receiver};
 use crate::ports::describe;
 use crate::rules::time::Time;
 
@@ -22,6 +24,18 @@ pub struct Request<'a> {
 }
 
 pub type Response = http::Response<String>;
+
+impl Receiver {
+    /// Answers every route, for a server that stands in for the gateway and both its functions.
+    pub async fn handle(&self, head: &Parts, body: &[u8], received_at: Time) -> Response {
+        let (method, path, headers) = (&head.method, head.uri.path(), &head.headers);
+        let mut query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let challenge = query.find(|(name, _)| name == "challenge").map(|(_, value)| value);
+        let challenge = challenge.as_deref();
+        let request = Request { method, path, challenge, headers, body, received_at };
+        if is_api_path(path) { self.api(request).await } else { self.ingest(request).await }
+    }
+}
 
 pub fn empty(status: StatusCode) -> Response {
     let mut response = Response::default();

@@ -192,8 +192,7 @@ impl Pipeline {
         about: &str,
     ) -> Result<Option<Key>, Error> {
         let text = serde_json::to_vec(&content).expect("a finding is plain data");
-        let id = format!("found_{}", hex::encode(&digest(&[&text, about.as_bytes()])[..12]));
-        let id = EventId::new(id).expect("a digest is a valid id");
+        let id = EventId::found(&hex::encode(&digest(&[&text, about.as_bytes()])[..12]));
         let slot = Slot::presumed_empty(event_key(&source.name, &id, Some("found".into())));
         let event = Event::found(&source.name, id, content, self.now());
         self.store_event(slot, event, |known| {

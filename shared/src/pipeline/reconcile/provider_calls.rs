@@ -1,4 +1,4 @@
-//! What an operator asks of a provider directly. None of it writes to the table.
+//! What an operator asks of a provider directly.
 
 use crate::config::Source;
 use crate::pipeline::{Error, Pipeline};
@@ -12,7 +12,7 @@ impl Pipeline {
         &self,
         source: &Source,
     ) -> Result<Option<Vec<FailedDelivery>>, Error> {
-        let start = self.rehearsal().receiver.starts(self.now()).await?.of(source);
+        let start = self.receiver.starts(self.now()).await?.of(source);
         self.failed_since(source, start).await
     }
 

@@ -36,6 +36,10 @@ impl Store for Overlay {
     async fn query(&self, query: &Query) -> Result<Entries, StoreError> {
         self.real.query(query).await
     }
+
+    fn name(&self) -> Option<&str> {
+        self.real.name()
+    }
 }
 
 struct NoQueue;

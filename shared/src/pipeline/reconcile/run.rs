@@ -19,7 +19,6 @@ const WORK_FOR: Duration = Duration::from_secs(50);
 const WIND_DOWN: Duration = Duration::from_secs(15);
 /// A provider's shorter outages need nobody.
 const FAILING_AFTER: Duration = MINUTE.saturating_mul(15);
-const FOR_EVER: Time = Time::from_millis(i64::MAX);
 
 /// A digest of the policies by which the held orders were last judged.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -85,7 +84,8 @@ impl Pipeline {
     }
 
     async fn count(&self, list: List) -> Result<usize, Error> {
-        Ok(self.receiver.table.page(Index::List, list.group(), FOR_EVER, None).await?.entries.len())
+        let page = self.receiver.table.page(Index::List, list.group(), Time::MAX, None).await?;
+        Ok(page.entries.len())
     }
 
     /// Judges the held orders again when `tolerance`, `require_registration` or `since` changes.
@@ -97,7 +97,7 @@ impl Pipeline {
         if slot.value() == Some(&current) {
             return Ok(0);
         }
-        let held = self.receiver.table.entries(Index::List, List::Held.group().into(), FOR_EVER);
+        let held = self.receiver.table.entries(Index::List, List::Held.group().into(), Time::MAX);
         let tally = self.attend_all(held, 16, run, stop_at).await;
         if tally.failed == 0 && !tally.cut_short {
             self.receiver.table.update(&mut slot, |_| (Some(current.clone()), ())).await?;

@@ -9,7 +9,8 @@ pub use self::event::{Body, Content, Event, Forwarded, Origin, Progress};
 pub use self::payment::Followed;
 use super::table::{Lane, List, Record};
 use crate::ports::Key;
-use crate::rules::ids::{EventId, OrderId, PaymentKey, SourceName};
+use crate::rules::account::Account;
+use crate::rules::ids::{AccountId, EventId, OrderId, PaymentKey, SourceName};
 use crate::rules::ledger::Page;
 use crate::rules::order::{Order, Status, Watch};
 use crate::rules::time::{DAY, Time};
@@ -62,6 +63,10 @@ pub fn order_key(order: &OrderId) -> Key {
     key(format!("order#{order}"))
 }
 
+pub fn account_key(account: &AccountId) -> Key {
+    key(format!("account#{account}"))
+}
+
 /// A page of the ledger of the order or account at `owner`.
 pub fn page_key(owner: &Key, number: u8) -> Key {
     Key { pk: owner.pk.clone(), sk: format!("page#{number}") }
@@ -87,6 +92,8 @@ impl Record for Order {
 }
 
 impl Record for Page {}
+
+impl Record for Account {}
 
 /// A record that owes both stays in the fast lane, at the earlier of its two times.
 fn soonest(work: Option<Time>, later: Option<Time>) -> Option<(Lane, Time)> {

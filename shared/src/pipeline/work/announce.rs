@@ -151,7 +151,7 @@ impl Pipeline {
                 }
             };
             if outcome != Outcome::Done {
-                tracing::warn!(?outcome, "a notice was not taken");
+                tracing::warn!(%outcome, "a notice was not taken");
             }
             let dice = self.receiver.clock.random();
             let settle = |record: &mut R| {

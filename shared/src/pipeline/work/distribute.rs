@@ -21,20 +21,21 @@ impl Pipeline {
         finish: impl Future<Output = Result<(), Error>>,
         run: Run,
     ) -> Result<(), Error> {
-        let mut credits = Vec::new();
+        let (mut credits, mut counted) = (Vec::new(), Ok(()));
         for Followed { payment, .. } in payments.iter().filter_map(Slot::value) {
             let claims = payment.claims().filter(|_| !payment.dormant);
             for account in
                 claims.filter_map(|claim| claim.account.as_ref()).collect::<BTreeSet<_>>()
             {
-                self.receiver.count_deposit(account, payment).await?;
+                // An account's totals that cannot be written must not keep its credit back.
+                counted = counted.and(self.receiver.count_deposit(account, payment).await);
             }
             let orders = payment.orders().into_iter();
             credits.extend(orders.map(|order| self.credit(order, payment, event, run)));
         }
         let visits: Vec<Result<Visit<'_>, Error>> = join_all(credits).await;
         // A lease that was taken is used, whatever became of the other writes.
-        let is_complete = visits.iter().all(Result::is_ok);
+        let is_complete = counted.is_ok() && visits.iter().all(Result::is_ok);
         let covers_a_call = visits.iter().flatten().any(Visit::is_covered);
         let calls = async {
             let calls = visits.into_iter().map(|visit| async { self.carry_out(visit?, run).await });
@@ -59,7 +60,7 @@ impl Pipeline {
         for payment in payments {
             self.announce(payment, run).await?;
         }
-        result
+        counted.and(result)
     }
 
     /// Sees a proposed [division](crate::rules::assignment) through, and names the order that

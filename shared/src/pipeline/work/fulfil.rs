@@ -1,113 +1,22 @@
-//! Changes an order in one conditional write, and makes the call that the write leased.
+//! Brings payments to an order, and makes the call that such a write has leased.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use futures::future::{try_join, try_join_all};
+use futures::future::try_join;
 use tokio::sync::SemaphorePermit;
 
-use crate::pipeline::records::{order_key, page_key};
+use crate::pipeline::orders::Pages;
+use crate::pipeline::records::order_key;
 use crate::pipeline::table::Slot;
-use crate::pipeline::{Error, Pipeline, Receiver, Run, messages};
+use crate::pipeline::{Error, Pipeline, Run, messages};
 use crate::ports::{Key, Message};
 use crate::rules::ids::{EventId, OrderId};
-use crate::rules::ledger::{Page, Share};
-use crate::rules::order::{Context, Order, Refusal, Watch};
+use crate::rules::ledger::Share;
+use crate::rules::order::{Context, Order, Watch};
 use crate::rules::outbox::{LEASE_GRACE, Outcome, Owner};
 use crate::rules::payment::{Payment, State};
-use crate::rules::snapshot::Snapshot;
 use crate::rules::time::Time;
 
 /// A call, and one retry; the sweep does the rest.
 const CALLS_PER_VISIT: usize = 2;
-/// How often an order's pages are read again because they changed while being read.
-const PAGE_READS: usize = 8;
-
-type Pages = BTreeMap<u8, Page>;
-
-/// Why a change was not written.
-enum Halt {
-    Refused(Refusal),
-    /// The order cannot be judged until these pages are read.
-    NeedsPages(Vec<u8>),
-}
-
-impl Receiver {
-    /// Applies `change`, recomputes the status from all the facts, lets `then` act on the result,
-    /// and writes it all at once.
-    pub(crate) async fn change_order(
-        &self,
-        (id, slot): (&OrderId, &mut Slot<Order>),
-        mut pages: Pages,
-        change: &(impl Fn(&mut Order, Context<'_>) -> Result<(), Refusal> + Sync),
-        mut then: impl FnMut(&mut Order, Time) + Send,
-    ) -> Result<Result<(), Refusal>, Error> {
-        let policies = &self.starts(self.clock.now()).await?.policies;
-        let idempotent = self.config.fulfill.as_ref().is_some_and(|target| target.idempotent);
-        let notify = self.config.notify.is_some();
-        for _ in 0..PAGE_READS {
-            let step = |known: Option<&Order>| {
-                let context = Context { now: self.clock.now(), policies, idempotent, notify };
-                let mut order =
-                    known.cloned().unwrap_or_else(|| Order::new(id.clone(), context.now));
-                if let Err(halt) = judge(&mut order, &pages, change, context) {
-                    return (None, Err(halt));
-                }
-                then(&mut order, context.now);
-                let was = known.map(|known| (known.status, known.hold));
-                let moved = Some((order.status, order.hold)).filter(|is| Some(*is) != was);
-                (Some(order), Ok(moved))
-            };
-            match self.table.update(slot, step).await? {
-                Ok(moved) => {
-                    if let Some((status, hold)) = moved {
-                        let hold = hold.map(tracing::field::display);
-                        tracing::info!(order_id = %id, %status, hold, "order moved");
-                    }
-                    return Ok(Ok(()));
-                }
-                Err(Halt::Refused(refusal)) => return Ok(Err(refusal)),
-                Err(Halt::NeedsPages(numbers)) => {
-                    let reads =
-                        numbers.iter().map(|n| self.table.read::<Page>(page_key(slot.key(), *n)));
-                    let read = try_join_all(reads.collect::<Vec<_>>()).await?;
-                    pages
-                        .extend(read.iter().filter_map(Slot::value).map(|p| (p.number, p.clone())));
-                }
-            }
-        }
-        Err(Error::Contended(slot.key().pk.clone()))
-    }
-
-    /// Stores a share for which the ledger at `owner` has no room.
-    pub(crate) async fn write_page(&self, owner: &Key, share: &Share) -> Result<Page, Error> {
-        let mut slot = self.table.read(page_key(owner, share.page())).await?;
-        let add = |known: Option<&Page>| {
-            let mut page = known.cloned().unwrap_or_else(|| Page::new(share.page()));
-            page.record(share);
-            (Some(page.clone()), page)
-        };
-        self.table.update(&mut slot, add).await
-    }
-}
-
-fn judge(
-    order: &mut Order,
-    pages: &Pages,
-    change: impl Fn(&mut Order, Context<'_>) -> Result<(), Refusal>,
-    context: Context<'_>,
-) -> Result<(), Halt> {
-    let before = Snapshot::of(order);
-    change(order, context).map_err(Halt::Refused)?;
-    let expires_at = order.expires_at();
-    pages.values().for_each(|page| order.ledger.record_page(page, expires_at));
-    let stale = order.ledger.stale_pages(expires_at);
-    if !stale.is_empty() {
-        return Err(Halt::NeedsPages(stale));
-    }
-    order.review(&before, context);
-    Ok(())
-}
 
 /// An order in hand, between a write and the call that it may have leased.
 pub(crate) struct Visit<'a> {
@@ -202,7 +111,7 @@ impl Pipeline {
             let message = Message { key, body: body.into() };
             let outcome = self.deliver(target, &message, lease_ends).await;
             if outcome != Outcome::Done {
-                tracing::warn!(order_id = %visit.id, ?outcome, "the shop did not fulfil");
+                tracing::warn!(order_id = %visit.id, %outcome, "the shop did not fulfil");
                 // The outcome must be written even if this cannot be read.
                 visit.paused = self.ask_paused(visit.calls_left > 1).await.unwrap_or_default();
             }
@@ -244,8 +153,7 @@ impl Pipeline {
     ) -> Result<(), Error> {
         let config = &self.receiver.config;
         let Visit { id, slot, owner, permit, calls_left, paused } = visit;
-        let is_news = AtomicBool::new(false);
-        let lease = |order: &mut Order, now: Time| {
+        let lease = |order: &mut Order, is_news: bool, now: Time| {
             order.park(paused.unwrap_or(order.watch == Watch::Parked));
             let Some(timeout) = config.fulfill.as_ref().map(|target| target.timeout) else {
                 return;
@@ -260,16 +168,13 @@ impl Pipeline {
                     order.lease(*owner, timeout, now, |order| {
                         messages::fulfill(config.mode, order, now)
                     });
-                    if is_news.load(Ordering::Relaxed) && order.notice.due().is_none() {
+                    if is_news && order.notice.due().is_none() {
                         order.watch = Watch::Payment;
                     }
                 }
             }
         };
-        let change = |order: &mut Order, context: Context<'_>| {
-            is_news.store(change(order, context), Ordering::Relaxed);
-            Ok(())
-        };
+        let change = |order: &mut Order, context: Context<'_>| Ok(change(order, context));
         self.receiver.change_order((id, slot), pages, &change, lease).await.map(drop)
     }
 }

@@ -126,7 +126,7 @@ impl Pipeline {
         let Some(due) = slot.value().filter(is_due).cloned() else {
             return self.announce(&mut slot, run).await;
         };
-        let event = &EventId::new("found_unfinished").expect("it is a valid id");
+        let event = &EventId::found("unfinished");
         let Some(source) = self.receiver.config.sources.get(&due.payment.source) else {
             // Nobody can be asked, but an assignment or a lease may rest on this due mark.
             self.distribute(std::slice::from_mut(&mut slot), event, ready(Ok(())), run).await?;

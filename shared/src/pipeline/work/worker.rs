@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 
 use crate::pipeline::records::Job;
-use crate::pipeline::table::FORMAT;
+use crate::pipeline::table::{FORMAT, Record, Slot};
 use crate::pipeline::{Error, Pipeline, Receiver, Run};
 use crate::ports::{Key, describe};
 use crate::rules::time::Time;
@@ -29,6 +29,12 @@ impl Receiver {
                 error = describe(&*error),
                 "enqueue failed; left to the sweep"
             );
+        }
+    }
+
+    pub(crate) async fn ring_if_due<R: Record>(&self, slot: &Slot<R>) {
+        if slot.value().and_then(R::due).is_some_and(|(_, at)| at <= self.clock.now()) {
+            self.ring(slot.key()).await;
         }
     }
 }

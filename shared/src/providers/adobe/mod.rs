@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use self::journal::Journal;
 use super::api::{Api, in_answer};
-use super::forwarding::{ANOTHER_RECIPIENT, Forwarding, Ordering, read_id};
+use super::forwarding::{ANOTHER_RECIPIENT, Forwarding, Ordering};
 use super::json::{Object, missing};
 use super::signature::{Algorithm, Encoding, KeyForm, Scheme, verify_any};
 use super::{
@@ -57,7 +57,7 @@ struct Adobe {
 impl Adobe {
     fn build(section: &Section<'_>, mode: Mode) -> Result<Arc<dyn Provider>, ConfigError> {
         let fix = "recipient = your project's client id; Adobe signs for everyone with one key";
-        let recipient = read_id(&section.require("recipient", fix)?)?;
+        let recipient = section.require("recipient", fix)?.id()?;
         let ordering = Ordering::read(section, [&["subject", "data.id"], &["time"], &[]])?;
         Ok(Arc::new(Self {
             schemes: SIGNATURES.map(|header| Scheme {

@@ -1,6 +1,6 @@
 //! `[[sources.<name>.refunds]]`: events that take money back from a payment.
 
-use super::fields::{choice, path};
+use super::fields::path;
 use super::payment::MoneyMap;
 use crate::providers::ProviderError;
 use crate::providers::json::Object;
@@ -28,7 +28,7 @@ impl RefundMap {
     pub fn read(section: &Section<'_>) -> Result<Self, ConfigError> {
         section.allow(KEYS)?;
         let causes = [("refund", Cause::Refund), ("dispute", Cause::Dispute)];
-        let cause = section.optional("cause", |setting| choice(setting, &causes))?;
+        let cause = section.optional("cause", |setting| setting.choice(&causes))?;
         let undone = if section.get("status").or(section.get("undone")).is_some() {
             let undone = section.require("undone", "undone = [\"<a status that cancels it>\"]")?;
             Some((path(section, "status", "the refund's status")?, undone.parse_each()?))

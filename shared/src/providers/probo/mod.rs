@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use http::HeaderName;
 
 use super::api::{Api, in_answer};
-use super::forwarding::{ANOTHER_RECIPIENT, Forwarding, Ordering, read_id};
+use super::forwarding::{ANOTHER_RECIPIENT, Forwarding, Ordering};
 use super::json::Object;
 use super::signature::{Scheme, Timestamp};
 use super::{
@@ -49,8 +49,8 @@ impl Probo {
                 timestamp: Some(Timestamp::Header(timestamp)),
                 ..Scheme::hmac("x-probo-webhook-signature", "{timestamp}:{body}")
             },
-            recipient: section.optional("recipient", read_id)?,
-            subscription_id: section.optional("subscription_id", read_id)?,
+            recipient: section.optional("recipient", |it| it.id())?,
+            subscription_id: section.optional("subscription_id", |it| it.id())?,
             ordering: Ordering::read(section, [&["data.id"], &["createdAt"], &[]])?,
         }))
     }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::api::{Api, in_answer};
-use super::forwarding::read_id;
 use super::json::{Object, missing};
 use super::reference::{FILTERED, Reference};
 use super::signature::Scheme;
@@ -35,7 +34,7 @@ pub const KIND: Kind = Kind {
             mode,
             scheme: Scheme::timestamped("x-product-signature"),
             reference: Reference::read(section)?,
-            endpoint: section.optional("endpoint_id", read_id)?,
+            endpoint: section.optional("endpoint_id", |it| it.id())?,
         }))
     },
 };
@@ -92,7 +91,7 @@ impl Provider for StableOps {
         };
         let data = event.object("data").ok_or_else(|| missing("data"))?;
         let id = data.optional("payment_order_id")?.map_or_else(|| data.require("id"), Ok)?;
-        let Some(mut seen) = self.look_up(&id, api).await? else {
+        let Some(mut seen) = self.look_up(&id, Some(state), api).await? else {
             return Ok(Reading::Ignored(FILTERED));
         };
         let mut signed = Facts::new(state, seen.facts.money.clone());
@@ -105,7 +104,7 @@ impl Provider for StableOps {
     }
 
     async fn fetch(&self, id: &PaymentId, api: &Api<'_>) -> Result<Reading, ProviderError> {
-        let seen = self.look_up(id, api).await?;
+        let seen = self.look_up(id, None, api).await?;
         Ok(seen.map_or(Reading::Ignored(FILTERED), |seen| Reading::Observed(vec![seen])))
     }
 
@@ -140,10 +139,11 @@ impl StableOps {
         api.check_mode(self.mode, &["sk_sandbox_"], &["sk_live_"])
     }
 
-    /// `None` if the payment order fails `only`.
+    /// `None` if the payment order fails `only`. The state that an event `signed` may be ahead.
     async fn look_up(
         &self,
         id: &PaymentId,
+        signed: Option<State>,
         api: &Api<'_>,
     ) -> Result<Option<Observation>, ProviderError> {
         self.check_key(api)?;
@@ -154,7 +154,7 @@ impl StableOps {
                 return Ok(None);
             }
             let mut facts = objects::facts(&order)?;
-            if facts.state == State::Final {
+            if facts.state == State::Final || signed == Some(State::Final) {
                 add_refunds(&mut facts, id, api).await?;
             }
             let claim = self.reference.claim(&order, Chooser::Shop);

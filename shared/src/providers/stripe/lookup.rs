@@ -106,8 +106,13 @@ impl Lookup<'_> {
         if session.is_none() && claim.order.is_none() && self.pays_invoice(id, as_paid).await? {
             return Ok(Reading::Ignored("it pays an invoice and names no order"));
         }
-        let units = Units::new(&intent, session)?;
+        let units = Units::new(as_paid, session)?;
         let mut facts = objects::intent_facts(&intent, session, &units)?;
+        // A debit that the API does not show yet looks like one that has bounced.
+        let has_just_begun = prompt.is_some_and(|it| it.event.kind == "checkout.session.completed");
+        if has_just_begun && facts.state == State::Failed {
+            facts.state = State::Pending;
+        }
         // A signed snapshot moves the payment ahead of an API that lags.
         let signed = Prompt::about(prompt, About::Intent)
             .map(|signed| objects::intent_facts(signed, None, &units));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::statement::{Credit, amount};
+use super::statement::{Credit, REFUNDABLE_FOR, amount};
 use crate::providers::ProviderError;
 use crate::providers::json::Object;
 use crate::rules::ids::{EventId, digest};
@@ -20,7 +20,6 @@ const PROFILE_FIELDS: [&str; 3] =
     ["data.resource.profile_id", "data.action.profile_id", "data.profile_id"];
 /// How far from its event a line may be dated when no id joins them.
 const NEAR: Duration = MINUTE;
-const REFUNDABLE_FOR: Duration = DAY.saturating_mul(90);
 
 /// The envelope has no id, and its `sent_at` may change in a retry.
 pub fn id(body: &[u8]) -> Option<EventId> {

@@ -135,6 +135,9 @@ impl Order {
         let is_owed = self.call_due().or(self.notice.due()).is_some();
         let waits = is_paused && is_owed && self.fulfilment.attempts.lease.is_none();
         self.watch = if waits { Watch::Parked } else { Watch::Own };
+        if waits {
+            self.fulfilment.attempts.restart_days();
+        }
     }
 
     /// When the fulfilment next needs attention, if ever.

@@ -25,6 +25,19 @@ pub fn safe(text: &str) -> String {
     }
 }
 
+/// One word for a POSIX shell, whatever a payer or a shop put in it.
+pub fn quoted(word: &str) -> String {
+    if safe(word) == word {
+        return shlex::try_quote(word).unwrap_or_default().into();
+    }
+    // It cannot be printed as it is, so the shell is told its bytes.
+    let spell = |byte: u8| match byte.is_ascii_alphanumeric() {
+        true => char::from(byte).into(),
+        false => format!("\\{byte:03o}"),
+    };
+    format!("\"$(printf '{}')\"", word.bytes().map(spell).collect::<String>())
+}
+
 pub fn line(text: impl AsRef<str>) -> io::Result<()> {
     writeln!(io::stdout(), "{}", safe(text.as_ref()))
 }
