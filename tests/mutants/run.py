@@ -22,7 +22,11 @@ ROOT = HERE.parent.parent
 SOURCES = Path("shared/src")
 FAILED_TEST = r"^test (.+) \.\.\. FAILED"
 # Rebuilding is most of the cost, so this is the quickest build whose code is not slow.
-PROFILE = {"CARGO_PROFILE_SIM_OPT_LEVEL": "1", "CARGO_PROFILE_SIM_INCREMENTAL": "true"}
+PROFILE = {
+    "CARGO_PROFILE_SIM_OPT_LEVEL": "1",
+    "CARGO_PROFILE_SIM_LTO": "off",
+    "CARGO_PROFILE_SIM_INCREMENTAL": "true",
+}
 
 
 @dataclass(frozen=True)
