@@ -59,7 +59,8 @@ fn create(path: &Path, mode: u32, text: &str) -> anyhow::Result<()> {
 /// Whether `file` is in the folder that a template ships as its layer.
 fn is_shipped(file: &Path) -> bool {
     let is_layer = |up: &Path| up.ends_with("config") && up.join("../template.yaml").exists();
-    std::path::absolute(file).is_ok_and(|file| file.ancestors().any(is_layer))
+    let folder = Path::new(".").join(file).with_file_name("").canonicalize();
+    folder.is_ok_and(|folder| folder.ancestors().any(is_layer))
 }
 
 impl Options {

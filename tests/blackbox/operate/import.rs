@@ -14,6 +14,7 @@ async fn nothing_is_imported_until_the_whole_file_is_valid_and_then_nothing_ship
     desk.write("good.csv", good);
     let before = desk.versions().await;
     let refused = desk.run("import bad.csv --reason r").await;
+    assert!(refused.err.contains("line 1 is skipped as a title: Shipped in May"));
     assert!(refused.err.contains("line 10: ") && refused.err.contains("line 11: "));
     refused.fails("nothing was imported");
     desk.run("import absent.csv --reason r").await.fails("absent.csv");

@@ -19,8 +19,8 @@ async fn init_writes_what_dev_starts_with_and_replaces_nothing() {
     let sh = async |line: &str| shell(home.path(), line).await;
     let read = |name| std::fs::read_to_string(home.path().join(name)).unwrap();
     sh("paylatch dev").await.fails("run `paylatch init`");
-    sh("mkdir config && touch template.yaml").await.ok();
-    for line in ["paylatch init --config config/a.toml", "cd config && paylatch init"] {
+    sh("mkdir config && ln -s config link && touch template.yaml").await.ok();
+    for line in ["paylatch init --config link/a.toml", "cd config && paylatch init"] {
         sh(line).await.fails("uploads all of that folder");
     }
     assert_eq!(sh("ls config").await.ok(), "");

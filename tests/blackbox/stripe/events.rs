@@ -5,7 +5,7 @@ use paylatch::standin::shop::FULFILL;
 use paylatch::standin::stripe::Attempt;
 use paylatch_core::pipeline::table::List;
 use paylatch_core::rules::time::{HOUR, MINUTE};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Till, only};
 use crate::harness::logs;
@@ -142,9 +142,12 @@ async fn a_signed_success_does_not_wait_for_an_api_that_lags() {
 async fn a_signed_success_heeds_a_refund_though_the_intent_lags() {
     let till = Till::new().await;
     let intent = till.stripe.intent("o-1", 4200, "usd");
-    let paid = till.stripe.confirm(&intent, Attempt::Card);
+    till.stripe.confirm(&intent, Attempt::Declined);
+    let mut declined = Value::Null;
+    till.stripe.edit(&intent, |intent| declined = intent.clone());
+    let paid = only(&till.stripe.confirm(&intent, Attempt::Card), "payment_intent");
     till.stripe.refund(&intent, 4200);
-    till.stripe.edit(&intent, |intent| intent["status"] = "processing".into());
+    till.stripe.edit(&intent, |intent| *intent = declined);
     till.hear(&paid).await;
     assert_eq!(till.status("o-1").await, "held refunded");
 }
@@ -166,10 +169,10 @@ async fn a_signed_success_has_its_own_currency_though_the_intent_lags() {
 async fn a_debit_that_the_api_does_not_show_yet_has_not_failed() {
     let till = Till::new().await;
     let session = till.stripe.checkout("o-1", 4200, "usd");
-    let completed = only(&till.stripe.confirm(&session, Attempt::Delayed), "checkout");
+    let begun = till.stripe.confirm(&session, Attempt::Delayed);
     let intent = till.stripe.intent_of(&session);
     till.stripe.edit(&intent, |intent| intent["status"] = "requires_payment_method".into());
-    till.hear(&completed).await;
+    till.hear(&begun).await;
     assert_eq!(till.status("o-1").await, "open");
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use paylatch_core::rules::ids::OrderId;
 
-use crate::print::safe;
+use crate::print::{note, safe};
 
 /// The header must stand within this much of the file.
 const HEAD_BYTES: u64 = 64 * 1024;
@@ -54,7 +54,9 @@ impl Header {
     /// Whether a record above the header is no title but a row, as in a file that was sorted whole.
     fn is_misplaced(&self, record: &ByteRecord) -> bool {
         let cell = record.get(self.column).unwrap_or_default().trim_ascii();
-        record.len() >= self.width && cell.iter().any(u8::is_ascii_digit) && !cell.contains(&b' ')
+        record.len() >= self.width.min(2)
+            && cell.iter().any(u8::is_ascii_digit)
+            && !cell.contains(&b' ')
     }
 
     /// `None` for a row that is blank, or repeats the header.
@@ -64,9 +66,10 @@ impl Header {
         if record.iter().all(is_blank) || is_heading(cell) {
             return Ok(None);
         }
+        let mut parts = record.iter().flat_map(|cell| cell.split(|byte| DELIMITERS.contains(byte)));
         ensure!(
-            !record.iter().any(is_heading),
-            "it is a second header, with order_id in another column; import each file by itself"
+            !parts.any(is_heading),
+            "it is a second header, of another form; import each file by itself"
         );
         let is_row = |line: &[u8]| {
             self.width > 1 && line.split(|byte| *byte == self.delimiter).count() >= self.width
@@ -131,14 +134,19 @@ pub fn read(
     let mut lines = Lines::new(head.as_slice().chain(file));
     let mut rows = reader(&mut lines, header.delimiter);
     let (mut record, mut problems, mut ids) = (ByteRecord::new(), Vec::new(), 0_u64);
-    for _ in 0..header.records {
+    for _ in 1..header.records {
         rows.read_byte_record(&mut record)?;
+        let line = line_of(&mut rows, &record);
         ensure!(
             !header.is_misplaced(&record),
-            "line {} looks like an order but is above the header; make the header the first line",
-            line_of(&mut rows, &record)
+            "line {line} looks like an order but is above the header; make the header the first line"
         );
+        // In one column, nothing else tells a title from an id.
+        if let Some(cell) = record.iter().find(|cell| !cell.trim_ascii().is_empty()) {
+            note(format!("line {line} is skipped as a title: {}", String::from_utf8_lossy(cell)));
+        }
     }
+    rows.read_byte_record(&mut record)?;
     while problems.len() < PROBLEMS_SHOWN && rows.read_byte_record(&mut record)? {
         let line = line_of(&mut rows, &record);
         match header.id(&record) {
@@ -229,6 +237,11 @@ mod tests {
                 b"order_id,email\na-1,x@y\nemail,order_id\nz@y,a-2\n",
                 "line 3: it is a second header",
             ),
+            (
+                b"order_id,email\na-1,x@y\nemail;order_id\nz@y;a-2\n",
+                "line 3: it is a second header",
+            ),
+            (b"INV-1,a\norder_id,email,note\nweb-1,b,c\n", "line 1 looks like an order"),
             (b"order_id,Order ID\na,b\n", "two order_id columns"),
             (b"\xff\xfeo\0r\0d\0", "CSV UTF-8"),
             (b"order_id,n\r\na,1\r\n\r\n\r\n,2\r\n", "line 5: its order_id must not be empty"),

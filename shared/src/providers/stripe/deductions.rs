@@ -20,7 +20,8 @@ impl Lookup<'_> {
         prompt: Option<Prompt<'_>>,
         units: &Units,
     ) -> Result<(), ProviderError> {
-        let charge = intent.object("latest_charge");
+        // An intent that lags behind a signed success may show an earlier attempt's charge.
+        let charge = intent.object("latest_charge").filter(|_| intent.is("status", "succeeded"));
         let is_clear = |field, clear| {
             facts.state != State::Final || charge.as_ref().is_some_and(|c| c.is(field, clear))
         };

@@ -108,9 +108,10 @@ impl Lookup<'_> {
         }
         let units = Units::new(as_paid, session)?;
         let mut facts = objects::intent_facts(&intent, session, &units)?;
-        // A debit that the API does not show yet looks like one that has bounced.
-        let has_just_begun = prompt.is_some_and(|it| it.event.kind == "checkout.session.completed");
-        if has_just_begun && facts.state == State::Failed {
+        // A debit that the API does not show yet looks like one that has bounced. So that is believed
+        // only after an event about a failure, or in a later look.
+        let is_hasty = prompt.is_some_and(|prompt| !prompt.event.kind.ends_with("failed"));
+        if is_hasty && facts.state == State::Failed {
             facts.state = State::Pending;
         }
         // A signed snapshot moves the payment ahead of an API that lags.

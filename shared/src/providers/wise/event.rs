@@ -95,10 +95,10 @@ impl Movement {
         }))
     }
 
-    /// The part of the statement that holds its line.
+    /// The part of the statement that holds its line, and any refund of it.
     pub fn span(&self, now: Time) -> Range<Time> {
         let before = if self.news == News::Refund { REFUNDABLE_FOR } else { DAY };
-        self.at - before..now.clamp(self.at + NEAR, self.at + DAY)
+        self.at - before..now.clamp(self.at + NEAR, self.at + REFUNDABLE_FOR)
     }
 
     /// The lines that can be this event's. A neighbour must not pass for a line that is late, and a
