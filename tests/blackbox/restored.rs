@@ -11,7 +11,7 @@ use paylatch_core::ports::{Entries, Item, Key, Put, Query, Store, StoreError, Ve
 
 use crate::harness::{Setup, World};
 
-struct Named(&'static str, Arc<dyn Store>);
+pub struct Named(pub &'static str, pub Arc<dyn Store>);
 
 #[async_trait]
 impl Store for Named {

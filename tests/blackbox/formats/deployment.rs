@@ -6,8 +6,8 @@ use std::sync::Arc;
 use axum::{Json, Router};
 use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::{Serving, Webhook};
-use paylatch_core::pipeline::Receiver;
 use paylatch_core::pipeline::operator::Operator;
+use paylatch_core::pipeline::{Ports, Receiver};
 use paylatch_core::ports::Clock;
 use paylatch_core::rules::act::Act;
 use serde_json::json;
@@ -15,6 +15,7 @@ use serde_json::json;
 use crate::chain::rig::Rig;
 use crate::forwarding::signers::{self, hmac_sha256};
 use crate::harness::Setup;
+use crate::restored::Named;
 
 pub const FORWARD: &str = "/events";
 
@@ -64,9 +65,19 @@ impl Deployment {
         self.deploy(self.setup(tables)).await;
     }
 
-    pub fn operator(&self) -> Operator {
+    fn receiver(&self, ports: Ports) -> Receiver {
         let config = self.setup("").toml(&self.stableops, &self.shop).parse().unwrap();
-        Operator::new(Receiver::new(Arc::new(config), self.ports()))
+        Receiver::new(Arc::new(config), ports)
+    }
+
+    pub fn operator(&self) -> Operator {
+        Operator::new(self.receiver(self.ports()))
+    }
+
+    /// The pause that a function finds when the table has this name.
+    pub async fn pause_as(&self, name: &'static str) -> Option<Act> {
+        let ports = Ports { store: Arc::new(Named(name, self.store.clone())), ..self.ports() };
+        self.receiver(ports).paused().await.unwrap()
     }
 
     pub fn act(&self) -> Act {

@@ -29,8 +29,8 @@ use crate::harness::logs;
 use crate::references::ask;
 
 /// The kinds whose types the pipeline keeps to itself. Carrying on has it read each of them.
-const PRIVATE: [&str; 8] =
-    ["checkpoint", "config", "heard", "judged-by", "newest", "pause", "starts", "wanted"];
+const PRIVATE: [&str; 9] =
+    ["checkpoint", "config", "heard", "home", "judged-by", "newest", "pause", "starts", "wanted"];
 
 /// So that the sources' starts and policies are written again.
 const NEW_SOURCE: &str = "[sources.added]
@@ -132,6 +132,8 @@ async fn the_pipeline_carries_on_from_each_format() {
         let retry = site.shop.calls(FULFILL).into_iter().find(|c| c.order_id() == "retrying");
         assert_eq!(retry.unwrap().body, set.first_attempt.get());
         assert!(!logs::captured().contains("damaged"), "{}", logs::captured());
+
+        assert!(site.pause_as("copy").await.unwrap().reason.contains("restored from original"));
 
         let mut rewritten = BTreeSet::new();
         for old in items.iter().filter(|old| PRIVATE.contains(&kind(&old.key))) {

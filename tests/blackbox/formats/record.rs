@@ -21,6 +21,7 @@ use crate::references::ask;
 async fn record() {
     let site = Deployment::new().await;
     site.redeploy("").await;
+    site.pause_as("original").await;
     overflow(&site).await;
     chain(&site).await;
     finished(&site).await;
