@@ -40,8 +40,9 @@ fn check_signature(template: &str, body: &[u8]) {
         assert!(header.contains(&NOW.seconds().to_string()), "passed without its time: {header}");
         assert_eq!(verify(&header, &[body, b" "].concat()), Some(Err(Rejection::Mismatch)));
     }
-    // Pieces that we do not know, such as a later scheme's, never hide a good signature.
-    if header.is_ascii() {
+    // Pieces that we do not know, such as a later scheme's, never hide a good signature. Only the
+    // first 16 signatures are tried.
+    if header.is_ascii() && header.matches("v1=").count() < 16 {
         assert_eq!(verify(&format!("{header},{genuine}"), body), Some(Ok(())));
     }
 }
