@@ -147,7 +147,7 @@ def test_the_plot_counts_what_happened_and_is_kept_until_refreshed(page, stage):
     page.get_by_role("button", name="7 d").click()
     expect(page.locator("#survey")).to_contain_text("reads the whole table")
     # Two webhooks were lost. The listing and a look at the open payment may both find the second.
-    expect(page.locator(".gaps figcaption strong")).to_have_text(re.compile("^[23]$"))
+    expect(page.locator(".gaps figcaption strong")).to_have_text("2")
     expect(page.locator(".key.worst")).to_have_text("worst 5 min")
     expect(page.locator(".key.median")).to_have_text(re.compile(r"median (\d+ ms|[\d.]+ s)"))
     page.locator(".gaps .bar").first.hover()
