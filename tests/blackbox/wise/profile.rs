@@ -15,7 +15,7 @@ use paylatch::embedded::ANY_LOOPBACK_PORT;
 use paylatch::standin::{Serving, Webhook};
 use paylatch_core::ports::Clock;
 use paylatch_core::providers::signature::Encoding;
-use paylatch_core::rules::time::Time;
+use paylatch_core::rules::time::{DAY, Time};
 use ring::rand::SystemRandom;
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use serde_json::{Value, json};
@@ -144,6 +144,10 @@ async fn statement(
     }
     let time = |text: &str| text.parse::<Time>().unwrap();
     let span = time(&query["intervalStart"])..=time(&query["intervalEnd"]);
+    // As a busy profile's would be, by its size or its time.
+    if span.end().since(*span.start()) > 31 * DAY {
+        return StatusCode::GATEWAY_TIMEOUT.into_response();
+    }
     let is_shown = |line: &&Value| {
         balance == USD_BALANCE && span.contains(&time(line["date"].as_str().unwrap()))
     };

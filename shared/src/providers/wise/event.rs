@@ -101,14 +101,14 @@ impl Movement {
         self.at - before..now.clamp(self.at + NEAR, self.at + REFUNDABLE_FOR)
     }
 
-    /// The lines that can be this event's. A neighbour must not pass for a line that is late, and a
-    /// refund must never be taken off a deposit that merely looks like its own.
-    pub fn pick<'a, 'b>(&self, credits: &'a [Credit<'b>]) -> Vec<&'a Credit<'b>> {
-        let alike = credits.iter().filter(|credit| credit.is_of(&self.money));
+    /// Of the lines that are for its money, those that can be this event's. A neighbour must not
+    /// pass for a line that is late, and a refund must never be taken off a deposit that merely
+    /// looks like its own.
+    pub fn pick<'a, 'b>(&self, alike: &'a [Credit<'b>]) -> Vec<&'a Credit<'b>> {
         let is_named = |credit: &&Credit<'_>| {
             self.transfer.as_ref().is_some_and(|id| number(id) == number(credit.id.as_str()))
         };
-        let named: Vec<_> = alike.clone().filter(is_named).collect();
+        let named: Vec<_> = alike.iter().filter(is_named).collect();
         if !named.is_empty() || self.news == News::Refund {
             return named;
         }
@@ -116,7 +116,7 @@ impl Movement {
             (self.at - NEAR..=self.at + NEAR).contains(&credit.at)
                 && self.balance_after.zip(credit.balance_after).is_none_or(|(a, b)| a == b)
         };
-        alike.filter(is_near).collect()
+        alike.iter().filter(is_near).collect()
     }
 }
 
