@@ -102,6 +102,8 @@ async fn kinds_of_object_are_kept_apart_unless_the_source_says_otherwise() {
     let event = |kind, n| json!({ "type": kind, "timestamp": n, "n": n, "data": { "id": 1 } });
     let (order, user) = (event("order.paid", 10), event("user.created", 9));
     assert!(!is_superseded("", order.clone(), user.clone()).await);
+    assert!(!is_superseded("", event("order_paid", 10), event("user_created", 9)).await);
+    assert!(is_superseded("", event("order_paid", 10), event("order_paid", 9)).await);
     let keys = "object_from = 'data.id'\ntime_from = 'none'\nsequence_from = 'n'";
     assert!(is_superseded(keys, order, user).await);
 }
